@@ -1,0 +1,243 @@
+#include "core/base/tensor.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <utility>
+
+#include "core/base/dispatch.h"
+#include "core/base/memory.h"
+
+namespace tenon {
+namespace {
+
+static_assert(sizeof(ObjectRef) == SizeOf(DType::kResource));
+
+// Gives empty tensors an address.
+alignas(kAlignment) constexpr std::byte kNoElements[kAlignment] = {};
+
+}  // namespace
+
+Tensor::Tensor(DType dtype, const Shape& shape) {
+  SetLayout(dtype, shape);
+  AllocateData();
+}
+
+Tensor Tensor::Zeros(DType dtype, const Shape& shape) {
+  Tensor tensor(dtype, shape);
+  ClearElements(dtype, tensor.data(), tensor.size());
+  return tensor;
+}
+
+Tensor Tensor::Lasting(DType dtype, const Shape& shape) {
+  constexpr size_t kSmallBytes = 4096;
+  const size_t bytes = Borrow(dtype, shape, nullptr).bytes();
+  if (!IsPlain(dtype) || bytes <= kSmallBytes) return {dtype, shape};
+  auto memory = std::make_unique<Memory>(bytes);
+  const auto free = [](void*, size_t, void* context) { delete static_cast<Memory*>(context); };
+  Tensor tensor = Adopt(dtype, shape, memory->data(), bytes, free, nullptr);
+  tensor.buffer_->context = memory.release();
+  tensor.buffer_->adopted = false;
+  return tensor;
+}
+
+Tensor Tensor::Borrow(DType dtype, const Shape& shape, const void* data) {
+  Tensor tensor;
+  tensor.SetLayout(dtype, shape);
+  tensor.BorrowData(data != nullptr || tensor.size_ > 0 ? data : kNoElements);
+  return tensor;
+}
+
+Tensor Tensor::Adopt(DType dtype, const Shape& shape, void* data, size_t bytes,
+                     Deallocator deallocator, void* context) {
+  Tensor tensor = Borrow(dtype, shape, data);
+  Require(bytes >= tensor.bytes(), tensor, " needs ", tensor.bytes(), " bytes, but got ", bytes);
+  void* header = std::malloc(sizeof(Buffer));
+  if (header == nullptr) throw std::bad_alloc();
+  tensor.buffer_ =
+      new (header) Buffer{1, dtype, true, tensor.size_, data, bytes, deallocator, context};
+  return tensor;
+}
+
+Tensor Tensor::String(std::string_view text) {
+  Tensor tensor(DType::kString, {});
+  *tensor.data<TString>() = text;
+  return tensor;
+}
+
+Tensor Tensor::Holding(DType dtype, ObjectRef object) {
+  Tensor tensor(dtype, {});
+  *tensor.data<ObjectRef>() = std::move(object);
+  return tensor;
+}
+
+Tensor Tensor::FromInts(DType dtype, const Shape& shape, std::span<const int64_t> values) {
+  Tensor tensor(dtype, shape);
+  Require(tensor.size() == values.size(), values.size(), " values cannot fill shape ", shape);
+  Dispatch<kIntegers>(dtype, [&]<typename T>() {
+    T* out = tensor.data<T>();
+    for (const int64_t value : values) {
+      Require(std::in_range<T>(value), value, " does not fit in ", dtype);
+      *out++ = static_cast<T>(value);
+    }
+  });
+  return tensor;
+}
+
+Tensor Tensor::CopyOf(DType dtype, const Shape& shape, const void* values, size_t count) {
+  Tensor tensor(dtype, shape);
+  Require(tensor.size() == count, count, " values cannot fill shape ", shape);
+  CopyElements(dtype, tensor.data(), values, tensor.size());
+  return tensor;
+}
+
+Tensor::Tensor(const Tensor& other)
+    : size_(other.size_), dtype_(other.dtype_), shape_(other.shape_) {
+  if (other.buffer_ != nullptr || other.data_ == nullptr) {
+    AliasData(other);
+    return;
+  }
+  Tensor clone = other.Clone();
+  MoveDataFrom(clone);
+}
+
+Tensor::Tensor(Tensor&& other) noexcept { *this = std::move(other); }
+
+Tensor& Tensor::operator=(const Tensor& other) { return *this = Tensor(other); }
+
+Tensor& Tensor::operator=(Tensor&& other) noexcept {
+  if (this == &other) return *this;
+  size_ = std::exchange(other.size_, 0);
+  dtype_ = other.dtype_;
+  shape_ = std::move(other.shape_);
+  MoveDataFrom(other);
+  return *this;
+}
+
+std::vector<int64_t> Tensor::ToInts() const {
+  return Dispatch<kIntegers>(
+      dtype_, [&]<typename T>() { return std::vector<int64_t>(data<T>(), data<T>() + size_); });
+}
+
+int64_t Tensor::ToInt() const {
+  return Dispatch<kIntegers>(dtype_,
+                             [&]<typename T>() { return static_cast<int64_t>(scalar<T>()); });
+}
+
+Tensor Tensor::Clone() const { return CopyOf(dtype_, shape_, data_, size_); }
+
+Tensor Tensor::Reshaped(const Shape& shape) const {
+  Require(shape.num_elements() == size_, "cannot reshape ", *this, " to ", shape);
+  return Slice(0, shape);
+}
+
+Tensor Tensor::Slice(int64_t first, const Shape& shape) const {
+  Tensor slice;
+  slice.SetLayout(dtype_, shape);
+  Require(first >= 0 && first <= size_ - slice.size_, "a slice of shape ", shape, " at element ",
+          first, " lies outside ", *this);
+  slice.AliasData(*this);
+  slice.data_ = slice.data() + first * SizeOf(dtype_);
+  if (is_borrowed()) return slice.Clone();
+  return slice;
+}
+
+Tensor Tensor::Bitcast(DType dtype, const Shape& shape) const {
+  Tensor cast = *this;
+  cast.SetLayout(dtype, shape);
+  Require(IsPlain(dtype) && IsPlain(dtype_) && cast.bytes() == bytes(), "cannot bitcast ", *this,
+          " to ", cast);
+  if (reinterpret_cast<uintptr_t>(cast.data_) % SizeOf(dtype) != 0) return cast.Clone();
+  return cast;
+}
+
+void Tensor::SetLayout(DType dtype, const Shape& shape) {
+  const int64_t size = shape.num_elements();
+  Require(size >= 0, "a tensor cannot have the shape ", shape);
+  Require(dtype != DType::kInvalid, "a tensor needs a valid dtype");
+  if (size >> 56 != 0) Fail(Code::kResourceExhausted, "cannot allocate ", dtype, shape);
+  shape_ = shape;
+  size_ = size;
+  dtype_ = dtype;
+}
+
+void Tensor::AllocateData() {
+  DropData();
+  // The header and the elements share one block; aligned_alloc is several times slower.
+  size_t space = bytes() + kAlignment;
+  void* block = std::malloc(sizeof(Buffer) + space);
+  if (block == nullptr) {
+    Fail(Code::kResourceExhausted, "cannot allocate ", bytes(), " bytes for ", *this);
+  }
+  data_ = static_cast<Buffer*>(block) + 1;
+  std::align(kAlignment, bytes(), data_, space);
+  if (!IsPlain(dtype_)) std::memset(data_, 0, bytes());
+  buffer_ = new (block) Buffer{1, dtype_, false, size_, data_, bytes(), nullptr, nullptr};
+}
+
+void Tensor::Release(Buffer* buffer) noexcept {
+  if (buffer->owners.load(std::memory_order_acquire) != 1 &&
+      buffer->owners.fetch_sub(1, std::memory_order_acq_rel) != 1) {
+    return;
+  }
+  if (!IsPlain(buffer->dtype)) ClearElements(buffer->dtype, buffer->data, buffer->size);
+  if (buffer->deallocator != nullptr) {
+    buffer->deallocator(buffer->data, buffer->bytes, buffer->context);
+  }
+  std::free(buffer);
+}
+
+void Tensor::FailNotScalar() const {
+  Fail(Code::kInvalidArgument, "expected a single value, but got ", *this);
+}
+
+Object* Tensor::FirstObject() const {
+  const bool holds_objects = dtype_ == DType::kResource || dtype_ == DType::kVariant;
+  return holds_objects && size_ > 0 ? data<ObjectRef>()->get() : nullptr;
+}
+
+void Tensor::FailWrongObject(std::string_view expected) const {
+  if (const Object* found = FirstObject()) {
+    Fail(Code::kInvalidArgument, "expected a ", expected, ", but got a ", found->kind());
+  }
+  Fail(Code::kInvalidArgument, "expected a ", expected, ", but ", *this, " holds none");
+}
+
+void CopyElements(DType dtype, void* to, const void* from, int64_t count) {
+  if (count <= 0) return;
+  if (IsPlain(dtype)) {
+    std::memcpy(to, from, count * SizeOf(dtype));
+  } else if (dtype == DType::kString) {
+    std::copy_n(static_cast<const TString*>(from), count, static_cast<TString*>(to));
+  } else {
+    std::copy_n(static_cast<const ObjectRef*>(from), count, static_cast<ObjectRef*>(to));
+  }
+}
+
+void ClearElements(DType dtype, void* to, int64_t count) {
+  if (count <= 0) return;
+  if (IsPlain(dtype)) {
+    std::memset(to, 0, count * SizeOf(dtype));
+  } else if (dtype == DType::kString) {
+    for (TString& text : std::span(static_cast<TString*>(to), count)) text.Clear();
+  } else {
+    std::fill_n(static_cast<ObjectRef*>(to), count, nullptr);
+  }
+}
+
+bool Identical(const Tensor& a, const Tensor& b) {
+  if (a.dtype() != b.dtype() || a.shape() != b.shape()) return false;
+  if (a.data() == b.data()) return true;
+  if (IsPlain(a.dtype())) return std::memcmp(a.data(), b.data(), a.bytes()) == 0;
+  if (a.dtype() == DType::kString) {
+    return std::ranges::equal(a.values<TString>(), b.values<TString>());
+  }
+  return std::ranges::equal(a.values<ObjectRef>(), b.values<ObjectRef>());
+}
+
+void AppendTo(std::string& out, const Tensor& tensor) {
+  AppendTo(out, tensor.dtype());
+  AppendTo(out, tensor.shape());
+}
+
+}  // namespace tenon

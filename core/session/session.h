@@ -1,0 +1,71 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/exec/call.h"
+#include "core/graph/graph.h"
+
+namespace tenon {
+
+struct SessionOptions {
+  // Reads a serialised ConfigProto. Throws INVALID_ARGUMENT if it does not parse.
+  void ApplyConfigProto(std::string_view bytes);
+
+  int threads = 0;  // The most that one run uses; 0 means every core.
+  int64_t timeout_ms = 0;
+  // False runs the graph as written: no folding, fusion, reuse of weights or planned memory.
+  // Setting the environment variable TENON_OPTIMIZE to 0 does the same for every session.
+  bool optimize = true;
+};
+
+struct RunOptions {
+  // Reads a serialised RunOptions message. Throws INVALID_ARGUMENT if it does not parse.
+  void ApplyProto(std::string_view bytes);
+
+  int64_t timeout_ms = 0;
+  const std::atomic<bool>* cancelled = nullptr;
+  std::vector<ProfileEvent>* profile = nullptr;  // Receives an event per step.
+  // For restoring and initialising: the program is neither optimised nor kept.
+  bool once = false;
+};
+
+// What a run feeds, fetches and runs for effect. It selects a cached program.
+struct RunRequest {
+  std::span<const Output> feeds;
+  std::span<const Output> fetches;
+  std::span<Node* const> targets;
+};
+
+// Runs a graph and owns its variables and tables. Safe to use from many threads.
+class Session {
+ public:
+  Session(std::shared_ptr<Graph> graph, const SessionOptions& options);
+  ~Session();
+
+  const std::shared_ptr<Graph>& graph() const { return graph_; }
+
+  // `values` has a tensor per feed, which is only borrowed. `results` receives a tensor per fetch
+  // that shares its elements with nothing.
+  void Run(const RunRequest& request, std::span<const Tensor* const> values,
+           std::span<Tensor> results, const RunOptions& options = {});
+
+  // Waits for running calls, and frees all state. Later runs fail. It may be called again.
+  void Close();
+
+ private:
+  struct State;
+
+  std::shared_ptr<Graph> graph_;
+  std::unique_ptr<State> state_;
+};
+
+// The sorted op types that the request may need and that we lack, function bodies included.
+std::vector<std::string> UnsupportedOps(const Graph& graph, const RunRequest& request);
+
+}  // namespace tenon
