@@ -1,0 +1,28 @@
+// The row kernels of image resizing. Interpolation is a + (b - a) * weight, rounded at each step
+// as in TensorFlow.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+namespace tenon {
+
+// A point between two positions along an axis.
+struct LerpTap {
+  int64_t lower;
+  int64_t upper;
+  float weight;  // Of `upper`.
+};
+
+// Gives one pixel per tap, from a row of `width` pixels.
+void LerpPixels(const float* row, int64_t width, int64_t channels, std::span<const LerpTap> taps,
+                float* out);
+
+void LerpRows(const float* lower, const float* upper, float weight, int64_t count, float* out);
+
+// For each of `pixels` pixels, adds `weights[k]` times the `count` floats at `in + indices[k] *
+// count` to zero, for k from `starts[pixel]` up to `starts[pixel + 1]`.
+void BlendPixels(const float* in, const int64_t* starts, const int64_t* indices,
+                 const float* weights, int64_t pixels, int64_t count, float* out);
+
+}  // namespace tenon
