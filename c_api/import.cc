@@ -1,0 +1,173 @@
+#include "core/graph/import.h"
+
+#include <charconv>
+#include <new>
+
+#include "c_api/handles.h"
+
+using namespace tenon;
+using namespace tenon::c_api;
+
+struct TF_ImportGraphDefOptions {
+  ImportOptions impl;
+};
+
+struct TF_ImportGraphDefResults {
+  explicit TF_ImportGraphDefResults(const ImportResults& results) {
+    for (const Output& output : results.outputs) outputs.push_back(Wrap(output));
+    for (Node* node : results.nodes) opers.push_back(Wrap(node));
+    for (const std::string& source : results.missing_inputs) AddMissing(source);
+    for (const std::string& name : missing_names) missing_name_pointers.push_back(name.c_str());
+  }
+
+  // Takes "name:index", or "^name" for a control input, whose index is -1.
+  void AddMissing(std::string_view source) {
+    int index = -1;
+    if (source.starts_with('^')) {
+      source.remove_prefix(1);
+    } else if (const size_t colon = source.rfind(':'); colon != std::string_view::npos) {
+      std::from_chars(source.data() + colon + 1, source.data() + source.size(), index);
+      source = source.substr(0, colon);
+    }
+    missing_names.emplace_back(source);
+    missing_indices.push_back(index);
+  }
+
+  std::vector<TF_Output> outputs;
+  std::vector<TF_Operation*> opers;
+  std::vector<std::string> missing_names;
+  std::vector<const char*> missing_name_pointers;
+  std::vector<int> missing_indices;
+};
+
+namespace {
+
+constexpr int kControlIndex = -1;
+
+std::string SourceName(const char* name, int index) {
+  return index == kControlIndex ? StrCat("^", name) : StrCat(name, ":", index);
+}
+
+ImportResults Import(TF_Graph* graph, const TF_Buffer* graph_def,
+                     const TF_ImportGraphDefOptions* options) {
+  return ImportSerializedGraphDef(BytesOf(graph_def, "the GraphDef"),
+                                  options != nullptr ? options->impl : ImportOptions(),
+                                  *NotNull(graph, "the graph")->impl);
+}
+
+}  // namespace
+
+TF_ImportGraphDefOptions* TF_NewImportGraphDefOptions() {
+  return new (std::nothrow) TF_ImportGraphDefOptions;
+}
+
+void TF_DeleteImportGraphDefOptions(TF_ImportGraphDefOptions* options) { delete options; }
+
+void TF_ImportGraphDefOptionsSetPrefix(TF_ImportGraphDefOptions* options, const char* prefix) {
+  Guard(nullptr, [&] { options->impl.prefix = NotNull(prefix, "the prefix"); });
+}
+
+void TF_ImportGraphDefOptionsSetDefaultDevice(TF_ImportGraphDefOptions* options,
+                                              const char* device) {
+  Guard(nullptr, [&] { options->impl.default_device = NotNull(device, "the device"); });
+}
+
+void TF_ImportGraphDefOptionsSetUniquifyNames(TF_ImportGraphDefOptions* options,
+                                              unsigned char uniquify) {
+  options->impl.uniquify_names = uniquify != 0;
+}
+
+void TF_ImportGraphDefOptionsSetUniquifyPrefix(TF_ImportGraphDefOptions* options,
+                                               unsigned char uniquify) {
+  options->impl.uniquify_prefix = uniquify != 0;
+}
+
+void TF_ImportGraphDefOptionsAddInputMapping(TF_ImportGraphDefOptions* options,
+                                             const char* source_name, int source_index,
+                                             TF_Output replacement) {
+  Guard(nullptr, [&] {
+    options->impl.input_map[SourceName(source_name, source_index)] = Unwrap(replacement);
+  });
+}
+
+void TF_ImportGraphDefOptionsRemapControlDependency(TF_ImportGraphDefOptions* options,
+                                                    const char* source_name,
+                                                    TF_Operation* replacement) {
+  TF_ImportGraphDefOptionsAddInputMapping(options, source_name, kControlIndex,
+                                          {replacement, kControlIndex});
+}
+
+void TF_ImportGraphDefOptionsAddControlDependency(TF_ImportGraphDefOptions* options,
+                                                  TF_Operation* oper) {
+  Guard(nullptr, [&] {
+    options->impl.control_dependencies.push_back(Unwrap(NotNull(oper, "the operation")));
+  });
+}
+
+void TF_ImportGraphDefOptionsAddReturnOutput(TF_ImportGraphDefOptions* options,
+                                             const char* source_name, int source_index) {
+  Guard(nullptr,
+        [&] { options->impl.return_outputs.push_back(SourceName(source_name, source_index)); });
+}
+
+void TF_ImportGraphDefOptionsAddReturnOperation(TF_ImportGraphDefOptions* options,
+                                                const char* source_name) {
+  Guard(nullptr, [&] { options->impl.return_nodes.push_back(StrCat(source_name)); });
+}
+
+int TF_ImportGraphDefOptionsNumReturnOutputs(const TF_ImportGraphDefOptions* options) {
+  return options != nullptr ? static_cast<int>(options->impl.return_outputs.size()) : 0;
+}
+
+int TF_ImportGraphDefOptionsNumReturnOperations(const TF_ImportGraphDefOptions* options) {
+  return options != nullptr ? static_cast<int>(options->impl.return_nodes.size()) : 0;
+}
+
+void TF_DeleteImportGraphDefResults(TF_ImportGraphDefResults* results) { delete results; }
+
+void TF_ImportGraphDefResultsReturnOutputs(TF_ImportGraphDefResults* results, int* count,
+                                           TF_Output** outputs) {
+  *count = static_cast<int>(results->outputs.size());
+  *outputs = results->outputs.data();
+}
+
+void TF_ImportGraphDefResultsReturnOperations(TF_ImportGraphDefResults* results, int* count,
+                                              TF_Operation*** opers) {
+  *count = static_cast<int>(results->opers.size());
+  *opers = results->opers.data();
+}
+
+void TF_ImportGraphDefResultsMissingUnusedInputMappings(TF_ImportGraphDefResults* results,
+                                                        int* count, const char*** source_names,
+                                                        int** source_indices) {
+  *count = static_cast<int>(results->missing_names.size());
+  *source_names = results->missing_name_pointers.data();
+  *source_indices = results->missing_indices.data();
+}
+
+void TF_GraphImportGraphDef(TF_Graph* graph, const TF_Buffer* graph_def,
+                            const TF_ImportGraphDefOptions* options, TF_Status* status) {
+  Guard(status, [&] { Import(graph, graph_def, options); });
+}
+
+TF_ImportGraphDefResults* TF_GraphImportGraphDefWithResults(TF_Graph* graph,
+                                                            const TF_Buffer* graph_def,
+                                                            const TF_ImportGraphDefOptions* options,
+                                                            TF_Status* status) {
+  return Guard(status,
+               [&] { return new TF_ImportGraphDefResults(Import(graph, graph_def, options)); });
+}
+
+void TF_GraphImportGraphDefWithReturnOutputs(TF_Graph* graph, const TF_Buffer* graph_def,
+                                             const TF_ImportGraphDefOptions* options,
+                                             TF_Output* outputs, int num_outputs,
+                                             TF_Status* status) {
+  Guard(status, [&] {
+    const int requested = TF_ImportGraphDefOptionsNumReturnOutputs(options);
+    Require(std::ssize(Array(outputs, num_outputs, "outputs")) == requested, "the options ask for ",
+            requested, " outputs, but there is room for ", num_outputs);
+    Require(TF_ImportGraphDefOptionsNumReturnOperations(options) == 0,
+            "to return operations, use TF_GraphImportGraphDefWithResults");
+    WrapOut(Import(graph, graph_def, options).outputs, outputs, num_outputs);
+  });
+}
