@@ -1,0 +1,43 @@
+// What the reader and the writer of tensor bundles share. A bundle is `prefix`.index, a table of
+// BundleEntryProto by tensor name, and data files in which the tensors lie back to back.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "core/base/tensor.h"
+#include "core/io/table.h"
+
+namespace tenon {
+
+namespace proto {
+class BundleEntryProto;
+}
+
+inline constexpr int kBundleVersion = 1;
+
+// "`basename`-00003-of-00012".
+std::string ShardedName(std::string_view basename, int shard, int num_shards);
+std::string BundleIndexPath(std::string_view prefix);
+std::string BundleDataPath(std::string_view prefix, int shard, int num_shards);
+
+struct BundleIndex {
+  // Throws NOT_FOUND, or DATA_LOSS if it is damaged.
+  explicit BundleIndex(std::string_view prefix);
+
+  // Throws NOT_FOUND for a key that it lacks.
+  proto::BundleEntryProto Entry(std::string_view key) const;
+
+  std::string path;
+  int num_shards = 0;
+  TableEntries entries;  // Without the header.
+};
+
+// Returns a string tensor's stored form, and sets `crc` to the entry's CRC, unmasked.
+std::string EncodeStrings(std::span<const TString> strings, uint32_t& crc);
+// The reverse. Throws DATA_LOSS.
+Tensor DecodeStrings(std::string_view stored, const Shape& shape, uint32_t& crc);
+
+}  // namespace tenon

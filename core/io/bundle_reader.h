@@ -1,0 +1,47 @@
+#pragma once
+
+#include <map>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/base/file.h"
+#include "core/base/tensor.h"
+#include "core/io/bundle_format.h"
+
+namespace tenon {
+
+// What to read from a checkpoint.
+struct TensorRequest {
+  std::string_view name;
+  DType dtype = DType::kInvalid;  // What it must be, or kInvalid for any.
+  std::string_view slice = {};    // As TensorSlice::Parse reads it, or empty for the whole.
+};
+
+// Reads a tensor bundle into memory, verifying every checksum. Nothing is mapped, so the tensors
+// outlive any change to the files. For one thread at a time.
+class BundleReader {
+ public:
+  explicit BundleReader(std::string prefix) : prefix_(std::move(prefix)), index_(prefix_) {}
+
+  // In order, without the keys of slices.
+  std::vector<std::string_view> Names() const;
+  // Tensors that are stored byte for byte the same share their elements.
+  std::vector<Tensor> Read(std::span<const TensorRequest> requests);
+
+ private:
+  struct Stored;
+
+  Stored Locate(std::string_view name, const proto::BundleEntryProto& entry);
+  Tensor ReadSlice(const TensorRequest& request, const proto::BundleEntryProto& entry);
+  Tensor ReadOne(std::string_view name, const proto::BundleEntryProto& entry);
+  static void ReadPlain(std::span<Stored*> tensors);
+  static void ReadPlainOnce(std::span<Stored> tensors);
+
+  std::string prefix_;
+  BundleIndex index_;
+  std::map<int, File> shards_;
+};
+
+}  // namespace tenon

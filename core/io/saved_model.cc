@@ -1,0 +1,276 @@
+#include "core/io/saved_model.h"
+
+#include <algorithm>
+#include <set>
+
+#include "core/base/file.h"
+#include "core/graph/import.h"
+#include "core/graph/proto_convert.h"
+#include "core/graph/variable.h"
+#include "core/io/bundle_format.h"
+#include "core/io/saved_model_file.h"
+#include "core/io/twin_variables.h"
+
+namespace tenon {
+namespace {
+
+constexpr std::string_view kInitSignature = "__saved_model_init_op";
+constexpr std::string_view kTrainSignature = "__saved_model_train_op";
+
+// What loading does once the graph is imported.
+struct Setup {
+  Node* restore = nullptr;
+  Output checkpoint_prefix;
+  Node* init = nullptr;
+  // The constants that hold the author's paths to assets, and the real paths to feed them.
+  std::vector<Output> assets;
+  std::vector<Tensor> asset_paths;
+};
+
+std::string Listed(std::span<const std::string> words) {
+  std::string text;
+  for (const std::string& word : words) text += StrCat(text.empty() ? "" : ", ", word);
+  return text;
+}
+
+size_t FindMetaGraph(const SavedModelFile& file, std::span<const std::string> tags) {
+  const std::set<std::string> wanted(tags.begin(), tags.end());
+  std::vector<std::string> choices;
+  for (const std::vector<std::string>& each : file.tag_sets()) {
+    if (wanted == std::set<std::string>(each.begin(), each.end())) return choices.size();
+    choices.push_back(StrCat("{", Listed(each), "}"));
+  }
+  Fail(Code::kNotFound, "'", file.path(), "' has no MetaGraph with the tags {", Listed(tags),
+       "}; it has ", choices.empty() ? "none at all" : Listed(choices));
+}
+
+void AppendTensorNames(const proto::TensorInfo& message, std::vector<std::string>& names) {
+  if (message.has_coo_sparse()) {
+    const auto& sparse = message.coo_sparse();
+    names.insert(names.end(), {sparse.indices_tensor_name(), sparse.values_tensor_name(),
+                               sparse.dense_shape_tensor_name()});
+  } else if (message.has_composite_tensor()) {
+    for (const auto& each : message.composite_tensor().components()) AppendTensorNames(each, names);
+  } else {
+    names.push_back(message.name());
+  }
+}
+
+std::string TypeName(const proto::TypeSpecProto& spec) {
+  if (spec.type_spec_class() == proto::TypeSpecProto::RAGGED_TENSOR_SPEC) return "RaggedTensorSpec";
+  if (spec.type_spec_class() == proto::TypeSpecProto::SPARSE_TENSOR_SPEC) return "SparseTensorSpec";
+  return spec.type_spec_class_name();
+}
+
+std::vector<TensorInfo> ReadTensorInfos(
+    const google::protobuf::RepeatedPtrField<proto::SignatureDef::Entry>& entries) {
+  std::vector<TensorInfo> infos;
+  for (const auto& entry : entries) {
+    const proto::TensorInfo& message = entry.value();
+    TensorInfo& info = infos.emplace_back();
+    info.key = entry.key();
+    info.dtype = DTypeFromNumber(message.dtype());
+    if (message.has_tensor_shape()) info.shape = FromProto(message.tensor_shape());
+    AppendTensorNames(message, info.tensors);
+    if (message.has_coo_sparse()) info.encoding = TensorInfo::Encoding::kSparse;
+    if (message.has_composite_tensor()) {
+      info.encoding = TensorInfo::Encoding::kComposite;
+      info.type_name = TypeName(message.composite_tensor().type_spec());
+    }
+  }
+  std::ranges::sort(infos, {}, &TensorInfo::key);
+  return infos;
+}
+
+std::vector<Signature> ReadSignatures(const proto::MetaGraphDef& meta_graph) {
+  std::vector<Signature> signatures;
+  for (const auto& entry : meta_graph.signature_def()) {
+    if (entry.key() == kInitSignature || entry.key() == kTrainSignature) continue;
+    const proto::SignatureDef& def = entry.value();
+    signatures.push_back({entry.key(), def.method_name(), ReadTensorInfos(def.inputs()),
+                          ReadTensorInfos(def.outputs())});
+  }
+  std::ranges::sort(signatures, {}, &Signature::key);
+  return signatures;
+}
+
+// The value under `key` in a map that is declared as its entries, or null.
+template <typename Entry>
+const auto* FindValue(const google::protobuf::RepeatedPtrField<Entry>& map, std::string_view key) {
+  const auto found = std::ranges::find(map, key, &Entry::key);
+  return found == map.end() ? nullptr : &found->value();
+}
+
+// Empty if there is none. Three generations of exporters each name it in their own way.
+std::string InitOpName(const proto::MetaGraphDef& meta_graph) {
+  if (const auto* signature = FindValue(meta_graph.signature_def(), kInitSignature)) {
+    const auto* output = FindValue(signature->outputs(), kInitSignature);
+    if (output == nullptr) Fail(Code::kFailedPrecondition, kInitSignature, " names no op");
+    return output->name();
+  }
+  for (const char* key : {"saved_model_main_op", "legacy_init_op"}) {
+    if (const auto* collection = FindValue(meta_graph.collection_def(), key)) {
+      const auto& names = collection->node_list().value();
+      if (names.size() == 1) return names[0];
+      Fail(Code::kFailedPrecondition, key, " must name one op, but names ", names.size());
+    }
+  }
+  return "";
+}
+
+std::vector<proto::AssetFileDef> ReadAssets(const proto::MetaGraphDef& meta_graph) {
+  std::vector assets(meta_graph.asset_file_def().begin(), meta_graph.asset_file_def().end());
+  const auto* old_list = FindValue(meta_graph.collection_def(), "saved_model_assets");
+  if (!assets.empty() || old_list == nullptr) return assets;
+  for (const auto& any : old_list->any_list().value()) {
+    if (!assets.emplace_back().ParseFromString(any.value())) {
+      Fail(Code::kDataLoss, "an entry of saved_model_assets does not parse");
+    }
+  }
+  return assets;
+}
+
+Node* FindOp(const Graph& graph, std::string_view name) {
+  Node* node = graph.FindNode(name.substr(0, name.find(':')));
+  if (node == nullptr) Fail(Code::kNotFound, "the graph has no node named '", name, "'");
+  return node;
+}
+
+Setup ReadSetup(const proto::MetaGraphDef& meta_graph, const std::string& directory,
+                const Graph& graph) {
+  const std::shared_lock lock(graph.mutex());
+  Setup setup;
+  if (const proto::SaverDef& saver = meta_graph.saver_def(); !saver.restore_op_name().empty()) {
+    setup.restore = FindOp(graph, saver.restore_op_name());
+    setup.checkpoint_prefix = graph.FindOutput(saver.filename_tensor_name());
+  }
+  if (const std::string name = InitOpName(meta_graph); !name.empty()) {
+    setup.init = FindOp(graph, name);
+  }
+  for (const proto::AssetFileDef& asset : ReadAssets(meta_graph)) {
+    const Output constant = graph.FindOutput(asset.tensor_info().name());
+    if (std::ranges::find(setup.assets, constant) != setup.assets.end()) continue;
+    setup.assets.push_back(constant);
+    setup.asset_paths.push_back(
+        Tensor::String(JoinPath(JoinPath(directory, "assets"), asset.filename())));
+  }
+  return setup;
+}
+
+// Frees the file and its messages before it returns, so that they do not add to the weights.
+Setup Import(const std::string& directory, std::span<const std::string> tags, Graph& graph,
+             SavedModel& model, std::string* meta_graph_def) {
+  google::protobuf::ArenaOptions arena_options;
+  arena_options.start_block_size = 32 << 10;
+  arena_options.max_block_size = 1 << 20;
+  google::protobuf::Arena arena(arena_options);
+  auto& meta_graph = *google::protobuf::Arena::CreateMessage<proto::MetaGraphDef>(&arena);
+  std::string path;
+  {
+    const SavedModelFile file(directory);
+    const size_t index = FindMetaGraph(file, tags);
+    file.ParseMetaGraph(index, meta_graph);
+    if (meta_graph_def != nullptr) *meta_graph_def = file.MetaGraphBytes(index);
+    path = file.path();
+  }
+  try {
+    model.signatures = ReadSignatures(meta_graph);
+    ImportGraphDef(meta_graph.graph_def(), {}, graph);
+    Setup setup = ReadSetup(meta_graph, directory, graph);
+    for (Node* target : {setup.restore, setup.init}) {
+      if (target != nullptr) model.setup_targets.push_back(target);
+    }
+    return setup;
+  } catch (Error& error) {
+    error.AddContext(StrCat("'", path, "'"));
+    throw;
+  }
+}
+
+void RunOnce(Session& session, Node* target, std::span<const Output> feeds,
+             std::span<const Tensor> values) {
+  std::vector<const Tensor*> pointers;
+  for (const Tensor& value : values) pointers.push_back(&value);
+  session.Run({.feeds = feeds, .targets = {&target, 1}}, pointers, {}, {.once = true});
+}
+
+void Restore(Session& session, Setup setup, const std::string& prefix) {
+  setup.assets.push_back(setup.checkpoint_prefix);
+  setup.asset_paths.push_back(Tensor::String(prefix));
+  RunOnce(session, setup.restore, setup.assets, setup.asset_paths);
+  FillTwinVariables(session, *setup.restore);
+}
+
+bool IsInitialized(Session& session, const Output& variable) try {
+  Tensor value;
+  session.Run({.fetches = {&variable, 1}}, {}, {&value, 1}, {.once = true});
+  return value.dtype() != DType::kResource || value.object<Variable>().is_initialized();
+} catch (const Error&) {
+  return false;  // Fetching a reference variable reads it.
+}
+
+// Whether the graph has variables, and none of them has a value.
+bool LacksWeights(Session& session) {
+  std::vector<Output> variables;
+  {
+    const Graph& graph = *session.graph();
+    const std::shared_lock lock(graph.mutex());
+    for (int id = 0; id < graph.num_nodes(); ++id) {
+      const std::string& op = graph.node(id)->op->name;
+      if (op == "VarHandleOp" || op == "VariableV2" || op == "Variable") {
+        variables.push_back({graph.node(id), 0});
+      }
+    }
+  }
+  return !variables.empty() && std::ranges::none_of(variables, [&](const Output& variable) {
+    return IsInitialized(session, variable);
+  });
+}
+
+}  // namespace
+
+const Signature& SavedModel::FindSignature(std::string_view key) const {
+  std::vector<std::string> keys;
+  for (const Signature& signature : signatures) {
+    if (signature.key == key) return signature;
+    keys.push_back(StrCat("'", signature.key, "'"));
+  }
+  Fail(Code::kNotFound, "the model has no signature '", key, "'; it has ",
+       keys.empty() ? "none" : Listed(keys));
+}
+
+SavedModel LoadSavedModel(const std::string& directory, std::span<const std::string> tags,
+                          const SessionOptions& options, const std::shared_ptr<Graph>& graph,
+                          std::string* meta_graph_def) {
+  SavedModel model;
+  const Setup setup = Import(directory, tags, *graph, model, meta_graph_def);
+  model.session = std::make_unique<Session>(graph, options);
+  const std::string prefix = JoinPath(directory, "variables/variables");
+  const bool has_checkpoint = PathExists(BundleIndexPath(prefix));
+  try {
+    if (setup.restore != nullptr && has_checkpoint) Restore(*model.session, setup, prefix);
+    if (setup.init != nullptr) RunOnce(*model.session, setup.init, setup.assets, setup.asset_paths);
+  } catch (Error& error) {
+    error.AddContext(StrCat("loading '", directory, "'"));
+    throw;
+  }
+  // TensorFlow carries on here, and then blames a variable in every run.
+  if (setup.restore != nullptr && !has_checkpoint && LacksWeights(*model.session)) {
+    Fail(Code::kNotFound, "the model has variables, but '", BundleIndexPath(prefix),
+         "' is missing");
+  }
+  return model;
+}
+
+SavedModel ImportSavedModel(const std::string& directory, std::span<const std::string> tags,
+                            Graph& graph) {
+  SavedModel model;
+  Import(directory, tags, graph, model, nullptr);
+  return model;
+}
+
+std::vector<std::vector<std::string>> SavedModelTagSets(const std::string& directory) {
+  return SavedModelFile(directory).tag_sets();
+}
+
+}  // namespace tenon

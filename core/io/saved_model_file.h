@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "proto/saved_model.pb.h"
+
+namespace tenon {
+
+// A directory's saved_model.pb or saved_model.pbtxt, split into its MetaGraphs but not parsed.
+class SavedModelFile {
+ public:
+  explicit SavedModelFile(const std::string& directory);
+  SavedModelFile(const SavedModelFile&) = delete;
+  SavedModelFile& operator=(const SavedModelFile&) = delete;
+
+  const std::string& path() const { return path_; }
+  const std::vector<std::vector<std::string>>& tag_sets() const { return tag_sets_; }
+  std::string_view MetaGraphBytes(size_t index) const { return meta_graphs_[index]; }
+  // Leaves out the object graph, which can be a third of the file.
+  void ParseMetaGraph(size_t index, proto::MetaGraphDef& meta_graph) const;
+
+ private:
+  void Split();
+
+  std::string path_;
+  std::string bytes_;
+  std::vector<std::string_view> meta_graphs_;
+  std::vector<std::vector<std::string>> tag_sets_;
+};
+
+}  // namespace tenon

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "core/session/session.h"
+
+namespace tenon {
+
+// Repairs a Keras 3 model that tf.saved_model.save wrote. Its checkpoint fills a copy of each
+// weight, while its signatures read the originals, which nothing fills. The file still says what
+// each copy was made from, in the copy's initialiser. Call it after `restore` has run.
+void FillTwinVariables(Session& session, const Node& restore);
+
+}  // namespace tenon
