@@ -5,6 +5,7 @@
 #include "core/ops/array/indexing.h"
 #include "core/ops/array/strided_copy.h"
 #include "core/ops/op.h"
+#include "core/ops/state/variant_math.h"
 
 namespace tenon {
 namespace {
@@ -35,9 +36,10 @@ void RunFill(Step& s) { FillOutput(s, s.in(1)); }
 void RunZeros(Step& s) { ClearElements(s.output(0).dtype(), s.out(0), s.output(0).size()); }
 
 Kernel ZerosLikeCpu(const BindContext& c) {
-  if (c.dtype(0) == DType::kVariant || c.dtype(0) == DType::kResource) {
-    Fail(Code::kUnimplemented, "dtype ", c.dtype(0), " is not supported");
+  if (c.dtype(0) == DType::kVariant) {
+    return +[](Step& s) { s.SetOutput(0, ZerosLikeVariant(s.input(0))); };
   }
+  if (c.dtype(0) == DType::kResource) Fail(Code::kUnimplemented, "a resource has no zero value");
   return RunZeros;
 }
 

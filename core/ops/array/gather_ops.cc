@@ -3,6 +3,7 @@
 #include "core/ops/array/rows.h"
 #include "core/ops/array/run_copier.h"
 #include "core/ops/op.h"
+#include "core/ops/state/handles.h"
 
 namespace tenon {
 namespace {
@@ -106,16 +107,8 @@ Kernel GatherV2Cpu(const BindContext& c) {
       ResolveAxes(c.shape(0), c.shape(1), IntAt(c.value(2), 0), c.attrs().Int("batch_dims")));
 }
 
-void InspectVariable(Step& s, DType dtype, FunctionRef<void(const Tensor&)> read) {
-  const auto& variable = s.input(0).object<Variable>();
-  variable.Inspect([&](const Tensor& value) {
-    RequireVariableDType(variable, value, dtype);
-    read(value);
-  });
-}
-
 void ResourceGatherShape(ShapeContext& c) {
-  c.SetOutput(0, GatheredShape(VariableShapeOf(c, c.output_dtype(0)), c.Input(1), std::nullopt,
+  c.SetOutput(0, GatheredShape(HeldShape(c, 0, c.output_dtype(0)), c.Input(1), std::nullopt,
                                c.attrs().Int("batch_dims"), false));
   // The entries after the first describe what a variant holds.
   if (c.InputHandle(0).size() > 1) c.SetOutputHandle(0, c.InputHandle(0).subspan(1));
@@ -178,7 +171,7 @@ Kernel GatherNdCpu(const BindContext& c) {
 }
 
 void ResourceGatherNdShape(ShapeContext& c) {
-  c.SetOutput(0, GatheredNdShape(VariableShapeOf(c, c.output_dtype(0)), c.Input(1), false));
+  c.SetOutput(0, GatheredNdShape(HeldShape(c, 0, c.output_dtype(0)), c.Input(1), false));
 }
 
 Kernel ResourceGatherNdCpu(const BindContext& c) {

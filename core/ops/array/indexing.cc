@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/base/dispatch.h"
+#include "core/ops/state/handles.h"
 
 namespace tenon {
 namespace {
@@ -21,6 +22,10 @@ std::string Subscript(const Shape& shape, int64_t flat) {
 
 bool IsBelow(int64_t index, int64_t limit) {
   return static_cast<uint64_t>(index) < static_cast<uint64_t>(limit);
+}
+
+void RequireHeldDType(const Tensor& value, DType dtype) {
+  Require(value.dtype() == dtype, "the variable holds ", value.dtype(), ", not ", dtype);
 }
 
 }  // namespace
@@ -108,26 +113,19 @@ void FlattenIndices(const Tensor& indices, int depth, const Shape& shape, bool i
        indices.Slice(position * depth, {depth}).ToInts(), " does not index into shape ", shape);
 }
 
-Shape VariableShapeOf(const ShapeContext& c, DType dtype) {
-  if (c.dtype(0) != DType::kResource) return c.Input(0);
-  const std::span<const HandleType> handle = c.InputHandle(0);
-  if (handle.empty()) return Shape::UnknownRank();
-  Require(handle[0].dtype == dtype, "the variable holds ", handle[0].dtype, ", not ", dtype);
-  return handle[0].shape;
-}
-
-void RequireVariableDType(const Variable& variable, const Tensor& value, DType dtype) {
-  Require(value.dtype() == dtype, "variable '", variable.name(), "' holds ", value.dtype(),
-          ", not ", dtype);
+void InspectVariable(const Step& s, DType dtype, FunctionRef<void(const Tensor&)> read) {
+  VariableAt(s, 0, dtype).Inspect([&](const Tensor& value) {
+    RequireHeldDType(value, dtype);
+    read(value);
+  });
 }
 
 void UpdateVariable(Step& s, DType dtype, FunctionRef<void(Tensor&)> write) {
-  auto& variable = s.input(0).object<Variable>();
-  variable.Update([&](Tensor& value) {
-    RequireVariableDType(variable, value, dtype);
+  VariableAt(s, 0, dtype).Update([&](Tensor& value) {
+    RequireHeldDType(value, dtype);
     write(value);
   });
-  if (s.num_outputs() > 0) s.SetOutput(0, s.input(0));
+  ForwardReference(s);
 }
 
 void UpdateCopyOfInput(Step& s, FunctionRef<void(Tensor&)> write) {

@@ -5,7 +5,6 @@
 
 #include "core/graph/kernel.h"
 #include "core/graph/shape_context.h"
-#include "core/graph/variable.h"
 
 namespace tenon {
 
@@ -45,10 +44,8 @@ bool IgnoresBadIndices(const Attrs& attrs);
 void FlattenIndices(const Tensor& indices, int depth, const Shape& shape, bool ignore_bad,
                     std::span<int64_t> rows);
 
-// The shape of the variable that input 0 refers to, as far as it is known.
-Shape VariableShapeOf(const ShapeContext& c, DType dtype);
-// Throws unless `value`, which `variable` holds, has this dtype.
-void RequireVariableDType(const Variable& variable, const Tensor& value, DType dtype);
+// Reads the variable that input 0 refers to in place.
+void InspectVariable(const Step& s, DType dtype, FunctionRef<void(const Tensor&)> read);
 // Changes the variable that input 0 refers to, and passes the reference on if there is an output.
 void UpdateVariable(Step& s, DType dtype, FunctionRef<void(Tensor&)> write);
 // Makes output 0 the elements of input 0 after `write`, in place if nothing else needs them.
