@@ -38,32 +38,12 @@ Shape ShapeWithSize(const ShapeContext& c, Dim batch, int size_input, Dim channe
   return {batch, (*size)[0], (*size)[1], channels};
 }
 
-Tensor ConvertedTo(DType dtype, const Tensor& tensor) {
-  return tensor.dtype() == dtype ? tensor.View() : CallOp1("Cast", {tensor}, {{"DstT", dtype}});
-}
-
 LerpTap LerpTapAt(float position, int64_t length) {
   const float below = std::floor(position);
   const auto inside = [&](float index) {
     return std::clamp<int64_t>(static_cast<int64_t>(index), 0, length - 1);
   };
   return {inside(below), inside(std::ceil(position)), position - below};
-}
-
-void ParallelWithScratch(Step& s, int64_t count, double nanos_per_item, int64_t floats,
-                         FunctionRef<void(int64_t, int64_t, float*)> body) {
-  constexpr double kNanosPerRange = 10000;
-  constexpr int64_t kRangesPerThread = 4;
-  const int threads = ThreadLimit();
-  const auto worthwhile = static_cast<int64_t>(std::min(nanos_per_item / kNanosPerRange, 1.0) *
-                                               static_cast<double>(count));
-  const int64_t ranges = threads == 1 ? 1 : std::min(worthwhile, kRangesPerThread * threads);
-  if (ranges <= 1) return body(0, count, s.Scratch<float>(floats));
-  const int64_t stride = AlignUp(floats, kAlignment / sizeof(float));
-  auto* scratch = s.Scratch<float>(CheckedMultiply(stride, threads));
-  ParallelTasks(ranges, [&](int64_t range, int worker) {
-    body(count * range / ranges, count * (range + 1) / ranges, scratch + worker * stride);
-  });
 }
 
 BilinearSampler::BilinearSampler(const Tensor& images, std::span<const LerpTap> columns,

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "core/cpu/resampling.h"
+#include "core/ops/nn/kernel_tools.h"
 #include "core/ops/op.h"
 
 namespace tenon {
@@ -26,15 +27,8 @@ struct ImageSize {
 Shape ShapeWithSize(const ShapeContext& c, Dim batch, int size_input, Dim channels,
                     Dim min_size = 1);
 
-// Converts by the rules of Cast. A tensor that has the dtype already is borrowed.
-Tensor ConvertedTo(DType dtype, const Tensor& tensor);
-
 // The pixels around `position`, which may lie somewhat outside an axis of `length` pixels.
 LerpTap LerpTapAt(float position, int64_t length);
-
-// Runs `body` over ranges of [0, count) as ParallelFor does, with room for `floats` values.
-void ParallelWithScratch(Step& s, int64_t count, double nanos_per_item, int64_t floats,
-                         FunctionRef<void(int64_t begin, int64_t end, float* scratch)> body);
 
 // Interpolates rows of an image of any real dtype at fixed columns. It remembers the last two
 // rows that it read, since the next output row usually needs them again.
