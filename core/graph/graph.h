@@ -1,6 +1,5 @@
 #pragma once
 
-#include <deque>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -54,6 +53,21 @@ struct Node {
 };
 
 inline DType Output::dtype() const { return node->op->outputs[index].dtype; }
+
+// Whether this input closes a version 1 loop.
+bool IsBackEdge(const Output& input);
+
+// For error messages: "node 'name' (Op)".
+std::string Describe(std::string_view node_name, const TypedOp& op);
+
+// "name", "name:index" or "^name", taken apart.
+struct TensorName {
+  static constexpr int kControl = -1;
+
+  std::string_view node;
+  int index;
+};
+TensorName ParseTensorName(std::string_view name);
 
 using FunctionLibrary = std::map<std::string, std::shared_ptr<const Function>, std::less<>>;
 

@@ -1,0 +1,235 @@
+#include "core/graph/import.h"
+
+#include <algorithm>
+#include <climits>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "core/graph/function.h"
+#include "core/graph/node_import.h"
+#include "proto/graph.pb.h"
+
+namespace tenon {
+namespace {
+
+// Up to this producer, a Placeholder could not tell a scalar from an unknown shape.
+constexpr int kLastAmbiguousPlaceholderVersion = 21;
+
+bool IsValidNodeName(std::string_view name) {
+  const auto is_alphanumeric = [](char c) {
+    return (c >= '0' && c <= '9') || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z');
+  };
+  const auto is_allowed = [&](char c) {
+    return is_alphanumeric(c) || std::string_view("_./->").find(c) != std::string_view::npos;
+  };
+  return !name.empty() && (is_alphanumeric(name[0]) || name[0] == '.' || name[0] == '_') &&
+         std::ranges::all_of(name, is_allowed);
+}
+
+class Importer {
+ public:
+  Importer(const proto::GraphDef& def, const ImportOptions& options, Graph& graph)
+      : def_(def),
+        options_(options),
+        graph_(graph),
+        first_id_(graph.num_nodes()),
+        producer_(def.has_versions() ? def.versions().producer() : def.version()) {}
+
+  ImportResults Run() {
+    try {
+      ReadInputMap();
+      AddFunctions();
+      AddNodes();
+      for (int i = 0; i < def_.node_size(); ++i) Connect(graph_.node(first_id_ + i), def_.node(i));
+      RequireAcyclic(graph_, first_id_);
+      ImportResults results = CollectResults();
+      graph_.set_producer_version(first_id_ == 0 ? producer_
+                                                 : std::min(producer_, graph_.producer_version()));
+      return results;
+    } catch (...) {
+      graph_.RemoveNodesFrom(first_id_);
+      for (const std::string& name : added_functions_) graph_.functions().erase(name);
+      throw;
+    }
+  }
+
+ private:
+  using Key = std::pair<std::string_view, int>;
+
+  static Key KeyOf(std::string_view name) {
+    const TensorName parsed = ParseTensorName(name);
+    return {parsed.node, parsed.index};
+  }
+
+  void ReadInputMap() {
+    for (const auto& [name, target] : options_.input_map) {
+      const Key key = KeyOf(name);
+      if (key.second == TensorName::kControl) {
+        RequireOurs(target.node);
+      } else {
+        graph_.CheckOutput(target);
+      }
+      input_map_[key] = target;
+    }
+    for (const Node* node : options_.control_dependencies) RequireOurs(node);
+  }
+
+  void RequireOurs(const Node* node) const {
+    Require(node != nullptr && node->graph == &graph_,
+            "a control dependency is not a node of this graph");
+  }
+
+  void AddFunctions() {
+    for (const proto::FunctionDef& def : def_.library().function()) {
+      auto function = std::make_shared<const Function>(def);
+      const auto [entry, is_new] = graph_.functions().emplace(function->name(), function);
+      if (is_new) added_functions_.push_back(function->name());
+      Require(entry->second->serialized() == function->serialized(),
+              "the graph already has a different function named '", function->name(), "'");
+    }
+  }
+
+  // The names of the existing nodes and of all their scopes.
+  std::unordered_set<std::string> TakenNames() const {
+    std::unordered_set<std::string> taken;
+    for (int id = 0; id < first_id_; ++id) {
+      const std::string& name = graph_.node(id)->name;
+      taken.insert(name);
+      for (size_t slash = 0; (slash = name.find('/', slash + 1)) != std::string::npos;) {
+        taken.insert(name.substr(0, slash));
+      }
+    }
+    return taken;
+  }
+
+  std::string Uniquify(const std::string& name, std::unordered_set<std::string>& taken) const {
+    std::string unique = name;
+    for (int i = 1; taken.contains(unique) || (i > 1 && nodes_.contains(unique)); ++i) {
+      unique = StrCat(name, "_", i);
+    }
+    if (unique != name) taken.insert(unique);
+    return unique;
+  }
+
+  void AddNodes() {
+    nodes_.reserve(def_.node_size());
+    for (const proto::NodeDef& def : def_.node()) {
+      Require(IsValidNodeName(def.name()), "'", def.name(), "' is not a valid node name");
+      Require(nodes_.emplace(def.name(), nullptr).second, "two nodes are named '", def.name(), "'");
+    }
+    std::unordered_set<std::string> taken = TakenNames();
+    std::string prefix = options_.prefix;
+    if (prefix.ends_with('/')) prefix.pop_back();
+    if (!prefix.empty()) {
+      Require(IsValidNodeName(prefix), "'", prefix, "' is not a valid prefix for node names");
+      if (options_.uniquify_prefix) prefix = Uniquify(prefix, taken);
+      prefix += '/';
+    }
+    for (const proto::NodeDef& def : def_.node()) {
+      const bool uniquify = prefix.empty() && options_.uniquify_names;
+      Node* node = AddImportedNode(graph_, graph_.functions(), def,
+                                   uniquify ? Uniquify(def.name(), taken) : prefix + def.name(),
+                                   UpgradedAttrs(def));
+      if (node->device.empty()) node->device = options_.default_device;
+      nodes_[def.name()] = node;
+    }
+  }
+
+  Attrs UpgradedAttrs(const proto::NodeDef& def) const {
+    Attrs attrs = AttrsOf(def);
+    if (producer_ <= kLastAmbiguousPlaceholderVersion && def.op() == "Placeholder" &&
+        attrs.Has("shape") && attrs.Get("shape") == AttrValue(Shape())) {
+      attrs.Set("shape", Shape::UnknownRank());
+    }
+    return attrs;
+  }
+
+  Output Resolve(const Key& key) {
+    if (const auto mapped = input_map_.find(key); mapped != input_map_.end()) {
+      used_inputs_.push_back(key);
+      return mapped->second;
+    }
+    const auto found = nodes_.find(key.first);
+    Require(found != nodes_.end(), "the GraphDef has no node named '", key.first, "'");
+    if (key.second == TensorName::kControl) return {found->second, key.second};
+    return ImportedOutput(found->second, key.second);
+  }
+
+  void Connect(Node* node, const proto::NodeDef& def) {
+    try {
+      std::vector<Output> inputs;
+      std::vector<Node*> control_inputs;
+      bool follows_import = false;
+      for (const std::string& name : def.input()) {
+        const Key key = KeyOf(name);
+        const Output source = Resolve(key);
+        follows_import |= source.node->id >= first_id_;
+        if (key.second == TensorName::kControl) {
+          control_inputs.push_back(source.node);
+        } else {
+          inputs.push_back(source);
+        }
+      }
+      // The other nodes inherit these through their inputs.
+      if (!follows_import) {
+        control_inputs.insert(control_inputs.end(), options_.control_dependencies.begin(),
+                              options_.control_dependencies.end());
+      }
+      ConnectImportedNode(node, std::move(inputs), std::move(control_inputs));
+    } catch (Error& error) {
+      error.AddContext(Describe(def.name(), *node->op));
+      throw;
+    }
+  }
+
+  ImportResults CollectResults() {
+    ImportResults results;
+    for (const std::string& name : options_.return_outputs) {
+      results.outputs.push_back(Resolve(KeyOf(name)));
+    }
+    for (const std::string& name : options_.return_nodes) {
+      Require(nodes_.contains(name), "the GraphDef has no node named '", name, "' to return");
+      results.nodes.push_back(nodes_[name]);
+    }
+    std::ranges::sort(used_inputs_);
+    for (const auto& [name, target] : options_.input_map) {
+      const Key key = KeyOf(name);
+      const auto found = nodes_.find(key.first);
+      const bool exists = found != nodes_.end() && key.second < found->second->num_outputs();
+      if (!exists && !std::ranges::binary_search(used_inputs_, key)) {
+        results.missing_inputs.push_back(name);
+      }
+    }
+    return results;
+  }
+
+  const proto::GraphDef& def_;
+  const ImportOptions& options_;
+  Graph& graph_;
+  const int first_id_;
+  const int producer_;
+  std::map<Key, Output> input_map_;
+  std::vector<Key> used_inputs_;
+  std::vector<std::string> added_functions_;
+  std::unordered_map<std::string_view, Node*> nodes_;  // By their names in the GraphDef.
+};
+
+}  // namespace
+
+ImportResults ImportGraphDef(const proto::GraphDef& def, const ImportOptions& options,
+                             Graph& graph) {
+  const std::lock_guard lock(graph.mutex());
+  return Importer(def, options, graph).Run();
+}
+
+ImportResults ImportSerializedGraphDef(std::string_view bytes, const ImportOptions& options,
+                                       Graph& graph) {
+  google::protobuf::Arena arena;
+  auto& def = *google::protobuf::Arena::CreateMessage<proto::GraphDef>(&arena);
+  Require(
+      bytes.size() <= INT_MAX && def.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())),
+      "the ", bytes.size(), " bytes given are not a binary GraphDef, or are cut short");
+  return ImportGraphDef(def, options, graph);
+}
+
+}  // namespace tenon

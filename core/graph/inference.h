@@ -1,0 +1,21 @@
+// What can be known of an op's outputs before it runs. Graphs and the optimiser share this.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "core/graph/kernel.h"
+#include "core/graph/shape_context.h"
+
+namespace tenon {
+
+// Runs the shape function, which throws if the inputs do not fit.
+std::vector<TensorFacts> InferShapes(const TypedOp& op, std::span<const TensorFacts* const> inputs);
+
+// Adds what is known of the outputs' values. A pure op on known inputs is evaluated, unless it
+// fails or its outputs are known to take more than `max_bytes`.
+void InferValues(const TypedOp& op, const BindContext::Node& node,
+                 std::span<const TensorFacts* const> inputs, size_t max_bytes,
+                 std::span<TensorFacts> outputs);
+
+}  // namespace tenon
