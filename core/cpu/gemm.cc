@@ -1,0 +1,81 @@
+#include "core/cpu/gemm.h"
+
+#include "core/base/parallel.h"
+
+namespace tenon {
+namespace {
+
+using Kind = MatrixLayout::Kind;
+
+// A right operand is not worth packing if it is read this few times, or stays in the first cache.
+constexpr int64_t kFewRows = 12;
+constexpr int64_t kSmallFloats = 4 << 10;
+
+// Whether b is best read where it is, in which case `layout` becomes its own.
+bool ReadInPlace(const GemmShape& shape, MatrixLayout& layout) {
+  const int64_t lanes = VectorLanes();
+  const bool few_dots = shape.rows <= 4 && shape.depth >= 4 * lanes;
+  if (shape.b_depth_stride == 1 && (layout.kind() == Kind::kColumns || few_dots)) {
+    layout = {Kind::kColumns, shape.depth, shape.columns, shape.b_column_stride};
+    return true;
+  }
+  if (shape.b_column_stride == 1 && shape.columns >= lanes &&
+      (shape.rows <= kFewRows || shape.depth * shape.b_depth_stride <= kSmallFloats)) {
+    layout = {Kind::kRows, shape.depth, shape.columns, shape.b_depth_stride};
+    return true;
+  }
+  return false;
+}
+
+void CopyRows(const GemmShape& shape, const float* a, float* to) {
+  constexpr int64_t kSide = 32;
+  ParallelFor(DivideRoundingUp(shape.rows, kSide), 0.3 * kSide * static_cast<double>(shape.depth),
+              [&](int64_t begin, int64_t end) {
+                for (int64_t row = begin * kSide; row < end * kSide; row += kSide) {
+                  for (int64_t k = 0; k < shape.depth; k += kSide) {
+                    CopyMatrix(a + row * shape.a_row_stride + k * shape.a_depth_stride,
+                               shape.a_row_stride, shape.a_depth_stride,
+                               std::min(kSide, shape.rows - row), std::min(kSide, shape.depth - k),
+                               to + row * shape.depth + k, shape.depth);
+                  }
+                }
+              });
+}
+
+}  // namespace
+
+Gemm::Gemm(const GemmShape& shape, bool prepacked)
+    : shape_(shape), layout_(MatrixLayout::Packed(shape.depth, shape.columns, shape.depth)) {
+  if (shape.a_depth_stride != 1 && shape.depth > 1) a_scratch_ = shape.rows * shape.depth;
+  if (!prepacked && !ReadInPlace(shape, layout_)) b_scratch_ = layout_.packed_size();
+}
+
+void Gemm::Pack(const float* b, float* packed) const {
+  layout_.Pack({b, shape_.b_depth_stride, shape_.b_column_stride}, packed);
+}
+
+void Gemm::Run(const float* a, const float* b, const BlockOutput& out, float* scratch) const {
+  if (shape_.rows == 0 || shape_.columns == 0) return;
+  if (b_scratch_ > 0) {
+    Pack(b, scratch);
+    b = scratch;
+  }
+  int64_t a_stride = shape_.a_row_stride;
+  if (a_scratch_ > 0) {
+    CopyRows(shape_, a, scratch + b_scratch_);
+    a = scratch + b_scratch_;
+    a_stride = shape_.depth;
+  }
+  const ProductSplit split(shape_.rows, layout_);
+  const auto run = [&](int64_t index, int) {
+    const ProductSplit::Task task = split[index];
+    const int64_t offset = task.first_row * shape_.out_row_stride;
+    MultiplyRows({a + task.first_row * a_stride, task.rows, a_stride, shape_.out_row_stride},
+                 layout_, b, task.panels,
+                 {out.data + offset, out.epilogue.At(0, offset), out.accumulate});
+  };
+  if (split.is_parallel()) return ParallelTasks(split.tasks(), run);
+  for (int64_t index = 0; index < split.tasks(); ++index) run(index, 0);
+}
+
+}  // namespace tenon
