@@ -129,17 +129,20 @@ class Importer {
       const bool uniquify = prefix.empty() && options_.uniquify_names;
       Node* node = AddImportedNode(graph_, graph_.functions(), def,
                                    uniquify ? Uniquify(def.name(), taken) : prefix + def.name(),
-                                   UpgradedAttrs(def));
+                                   AdjustedAttrs(def, prefix));
       if (node->device.empty()) node->device = options_.default_device;
       nodes_[def.name()] = node;
     }
   }
 
-  Attrs UpgradedAttrs(const proto::NodeDef& def) const {
+  Attrs AdjustedAttrs(const proto::NodeDef& def, const std::string& prefix) const {
     Attrs attrs = AttrsOf(def);
     if (producer_ <= kLastAmbiguousPlaceholderVersion && def.op() == "Placeholder" &&
         attrs.Has("shape") && attrs.Get("shape") == AttrValue(Shape())) {
       attrs.Set("shape", Shape::UnknownRank());
+    }
+    if ((def.op() == "Enter" || def.op() == "RefEnter") && attrs.Has("frame_name")) {
+      attrs.Set("frame_name", prefix + attrs.String("frame_name"));
     }
     return attrs;
   }

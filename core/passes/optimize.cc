@@ -1,0 +1,26 @@
+#include "core/passes/optimize.h"
+
+#include "core/passes/simplify.h"
+
+namespace tenon {
+namespace {
+
+using Pass = void (*)(Body&);
+
+// In order. Passes that recognise one op's parts come before those that merge several ops.
+constexpr Pass kPasses[] = {
+    Simplify,
+};
+
+}  // namespace
+
+void Optimize(Module& module) {
+  for (const Pass pass : kPasses) {
+    for (Body& body : module) {
+      pass(body);
+      body.RemoveUnused();
+    }
+  }
+}
+
+}  // namespace tenon

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "core/passes/ir.h"
+
+namespace tenon {
+
+// Runs every rewriting pass over every body.
+void Optimize(Module& module);
+
+}  // namespace tenon

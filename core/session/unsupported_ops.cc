@@ -1,0 +1,32 @@
+#include <set>
+
+#include "core/graph/function.h"
+#include "core/passes/schedule.h"
+#include "core/session/session.h"
+
+namespace tenon {
+
+std::vector<std::string> UnsupportedOps(const Graph& graph, const RunRequest& request) {
+  const std::shared_lock lock(graph.mutex());
+  for (const Output& output : request.feeds) graph.CheckOutput(output);
+  std::set<std::string> unsupported;
+  std::set<std::string> seen_functions;
+  std::vector<FunctionName> pending;
+  const auto visit = [&](const Graph& nodes, const RunRequest& part) {
+    for (const ScheduleItem& item : Schedule(nodes, part.feeds, part.fetches, part.targets)) {
+      if (item.node->op->def == nullptr) unsupported.insert(item.node->op->name);
+      for (FunctionName& function : CalledFunctions(*item.node->op)) {
+        if (seen_functions.insert(function.name).second) pending.push_back(std::move(function));
+      }
+    }
+  };
+  visit(graph, request);
+  while (!pending.empty()) {
+    const auto body = Instantiate(graph, pending.back());
+    pending.pop_back();
+    visit(body->graph, {body->arguments, body->results, body->effects});
+  }
+  return {unsupported.begin(), unsupported.end()};
+}
+
+}  // namespace tenon
