@@ -203,13 +203,15 @@ struct Ftrl : UpdateRule {
     const T after = Root(accum);
     linear += (grad + 2 * shrinkage * var) * scale - (after - before) / divisor * var;
     const T threshold = l1 * scale;
-    const T solved =
-        (std::copysign(threshold, linear) - linear) / (after / divisor + 2 * l2 * scale);
-    var = std::abs(linear) > threshold ? solved : 0;
+    const T quadratic = after / divisor + 2 * l2 * scale;
+    // Within the threshold this is 0 / 1, which needs no branch around the division.
+    const T excess = std::min(std::max(T(linear), -threshold), T(threshold)) - linear;
+    var = excess / (quadratic + T(excess == 0));
   }
-  T Root(T accum) const { return power == T(-0.5) ? std::sqrt(accum) : std::pow(accum, -power); }
+  T Root(T accum) const { return is_square_root ? std::sqrt(accum) : std::pow(accum, -power); }
   T l1, l2, shrinkage, power;
   T scale, divisor;  // The rate is one of these, and the other is 1.
+  bool is_square_root = power == T(-0.5);
 };
 
 template <typename T>

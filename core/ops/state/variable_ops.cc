@@ -14,9 +14,9 @@ Shape DeclaredShape(const OpContext& c) {
 // A reference variable has a shape before it has a value, which Assign must respect. The first
 // call for a variable records `shape`; every call returns the record.
 Shape RecordedShape(Resources& resources, const Variable& variable, const Shape& shape) {
-  const auto record = resources.NodeState(StrCat("shape of ", variable.name()), [&] {
-    return std::shared_ptr<void>(std::make_shared<Shape>(shape));
-  });
+  const std::string key = StrCat("shape of ", reinterpret_cast<uintptr_t>(&variable));
+  const auto record = resources.NodeState(
+      key, [&] { return std::shared_ptr<void>(std::make_shared<Shape>(shape)); });
   return *static_cast<const Shape*>(record.get());
 }
 

@@ -21,15 +21,17 @@ void RequireAddable(const Tensor& a, const Tensor& b) {
   Require(a.dtype() == b.dtype() && a.shape() == b.shape(), "cannot add ", a, " and ", b);
 }
 
+// At -O2 a loop is vectorised only if it has a fixed length, and GCC heeds `__restrict` only on the
+// parameters of a function that stays whole.
 template <typename T>
-void AddScaled(T* __restrict total, const T* __restrict change, int64_t count, int sign) {
-  const auto add = [&](int64_t i) {
-    total[i] = static_cast<T>(total[i] + static_cast<T>(sign) * change[i]);
-  };
-  // At -O2 only loops that leave no remainder are vectorised.
-  const int64_t whole = count & ~int64_t{15};
-  for (int64_t i = 0; i < whole; ++i) add(i);
-  for (int64_t i = whole; i < count; ++i) add(i);
+[[gnu::noinline]] void AddScaled(T* __restrict total, const T* __restrict change, int64_t count,
+                                 int sign) {
+  constexpr int kLanes = 16 / sizeof(T);
+  const auto factor = static_cast<T>(sign);
+  for (; count >= kLanes; count -= kLanes, total += kLanes, change += kLanes) {
+    for (int i = 0; i < kLanes; ++i) total[i] = static_cast<T>(total[i] + factor * change[i]);
+  }
+  for (int i = 0; i < count; ++i) total[i] = static_cast<T>(total[i] + factor * change[i]);
 }
 
 // The dtype whose sums have the same bits.
