@@ -45,6 +45,10 @@ HWY_INLINE void StoreFirst(Floats value, float* to, int64_t count) {
   for (int64_t i = 0; i < kLanes && i < count; ++i) to[i] = lanes[i];
 }
 
+HWY_INLINE Floats LoadFirstOr(float padding, const float* from, int64_t count) {
+  return hn::IfThenElse(hn::FirstN(Tag(), count), LoadFirst(from, count), Splat(padding));
+}
+
 // Sets out[i] = function(inputs[i]...). `out` may be one of the inputs.
 template <typename Function, typename... Inputs>
 HWY_INLINE void Map(const Function& function, int64_t count, float* out, const Inputs*... inputs) {
