@@ -1,6 +1,22 @@
 """Files, serialised tensors and checkpoints."""
 
-from harness import ALL, case, f32, graph, i64, iota, rand, strings
+import tempfile
+from pathlib import Path
+
+from harness import (
+    ALL,
+    bfloat16,
+    case,
+    float32,
+    graph,
+    int64,
+    iota,
+    rand,
+    string,
+    strings,
+    uint32,
+    uint64,
+)
 
 for t in ALL:
     case("SerializeTensor", rand((2, 3), t))
@@ -89,7 +105,7 @@ def bundle_faults(tf, run):
     run(restore(tf, run.path("bad"), ["x"], [""], [tf.float32]))
 
 
-for t in [f32(0).dtype, i64(0).dtype, strings("").dtype]:
+for t in [float32, int64, string]:
 
     @graph
     def bundle_slices(tf, run):
@@ -138,3 +154,34 @@ def merge_faults(tf, run):
     run(merge([absent], allow_missing_files=True))
     run(merge([a, absent], allow_missing_files=True, delete_old_dirs=False))
     run(restore(tf, merged, ["x"], [""], [tf.float32]))
+
+
+@graph
+def v1_checkpoints(tf, run):
+    def written(names, slices, tensors):
+        with tempfile.TemporaryDirectory() as folder, tf.Graph().as_default():
+            path = f"{folder}/shard"
+            inputs = dict(tensor_names=names, shapes_and_slices=slices, data=tensors)
+            tf.compat.v1.Session().run(tf.raw_ops.SaveSlices(filename=path, **inputs))
+            return Path(path).read_bytes()
+
+    dtypes = [t for t in ALL if t not in (bfloat16, uint32, uint64)]
+    whole, names = iota((10, 3)), [t.name for t in dtypes]
+    tensors = [rand((2, 3), t) for t in dtypes]
+    first = written(["p", *names], ["10 3 0,4:-"] + [""] * len(names), [whole[:4], *tensors])
+    shard = run.path("model-0", first)
+    run.path("model-1", written(["p"], ["10 3 4,6:-"], [whole[4:]]))
+    pattern = run.path("model-?")
+    for name, tensor in zip(names, tensors):
+        run(tf.raw_ops.Restore(file_pattern=shard, tensor_name=name, dt=run.feed(tensor).dtype))
+    for spec in ["", "10 3 3,2:1,2", "10 3 -:-", "11 3 0,1:-"]:
+        inputs = dict(file_pattern=pattern, tensor_name="p", shape_and_slice=spec)
+        run(tf.raw_ops.RestoreSlice(**inputs, dt=tf.float32))
+        run(restore(tf, pattern, ["p"], [spec], [tf.float32]))
+    for path, name, dtype in [
+        (pattern, "absent", tf.float32),
+        (pattern, "p", tf.int32),
+        (run.path("absent"), "p", tf.float32),
+        (run.path("damaged", first[:-1]), "p", tf.float32),
+    ]:
+        run(tf.raw_ops.Restore(file_pattern=path, tensor_name=name, dt=dtype))

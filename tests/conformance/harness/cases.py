@@ -120,7 +120,7 @@ def frozen(function, copies=None):
 
 def is_written_in_cases(value):
     return isinstance(value, types.FunctionType) and (
-        Path(value.__code__.co_filename).parent == CASES_FOLDER
+        Path(value.__code__.co_filename).parent in (CASES_FOLDER, CASES_FOLDER.parent)
     )
 
 
