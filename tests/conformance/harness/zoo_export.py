@@ -62,7 +62,7 @@ def export(entry):
     outputs = entry.build(package, package.layers, inputs)
     model = package.Model(inputs.tensors if len(inputs.tensors) > 1 else inputs.tensors[0], outputs)
     for weight in model.weights:  # So that no bias is 0 and no scale is 1.
-        if getattr(weight, "dtype", None) == "float32":
+        if getattr(weight, "dtype", None) == "float32" and None not in weight.shape:
             weight.assign(weight + v.f32(np.random.uniform(0, 0.1, weight.shape)))
     path = str(entry.folder / "model")
     entry.folder.mkdir(parents=True, exist_ok=True)
