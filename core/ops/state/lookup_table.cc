@@ -5,6 +5,8 @@
 #include <cstring>
 #include <mutex>
 
+#include "core/ops/text/hashes.h"
+
 namespace tenon {
 namespace {
 
@@ -248,10 +250,7 @@ uint64_t DenseTable::BucketHash(const std::byte* key) const {
   uint64_t hash = 0;
   for (int64_t i = 0; i < width; ++i) {
     const uint64_t part =
-        parts.dtype() == DType::kString
-            ? CallOp1("StringToHashBucket", {parts}, {{"num_buckets", int64_t{1} << 62}})
-                  .data<int64_t>()[i]
-            : Indices(parts)[i];
+        parts.dtype() == DType::kString ? MurmurHash(parts.data<TString>()[i]) : Indices(parts)[i];
     if (width == 1) return part;
     hash ^= part + 0x9e3779b97f4a7800 + (hash << 10) + (hash >> 4);
   }
