@@ -8,6 +8,7 @@
 #include "core/base/parallel.h"
 #include "core/cpu/depthwise.h"
 #include "core/cpu/patches.h"
+#include "core/cpu/winograd.h"
 
 namespace tenon {
 namespace {
@@ -222,8 +223,12 @@ Pass PassOf(const ConvGeometry& forward, const std::array<int64_t, 3>& phases) {
 
 }  // namespace
 
-std::unique_ptr<Convolution> Convolution::Forward(const ConvGeometry& given, bool) {
+std::unique_ptr<Convolution> Convolution::Forward(const ConvGeometry& given, bool constant_filter) {
   ConvGeometry geometry = given.Simplified();
+  if (const WinogradTile tile = ChooseWinogradTile(geometry);
+      constant_filter && tile != WinogradTile::kNone) {
+    return PlanWinograd(geometry, tile);
+  }
   std::vector<int64_t> taps(geometry.taps());
   for (int64_t t = 0; t < geometry.taps(); ++t) {
     taps[t] = t * geometry.in_channels * geometry.output_width();

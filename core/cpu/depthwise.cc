@@ -37,7 +37,7 @@ void DepthwisePixels(const RowBlock& block, int64_t first, int64_t width, const 
         TENON_UNROLL
         for (int v = 0; v < kVectors; ++v) {
           const Floats x = LoadLanes<kPartial>(starts[p] + channels[v], width);
-          tile[p][v] = hn::MulAdd(x, factors[v], tile[p][v]);
+          Accumulate(tile[p][v], x, factors[v]);
         }
       }
     }

@@ -25,6 +25,32 @@ inline constexpr bool kHas32Registers = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A
 // Six rows of this many accumulators leave just enough registers for the operands.
 inline constexpr int kPanelVectors = kHas32Registers ? 4 : 2;
 
+// sum += a * b. Left to itself, GCC moves a full tile's sums between registers and then spills
+// them.
+HWY_INLINE void Accumulate(Floats& sum, Floats a, Floats b) {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+#else
+  sum = hn::MulAdd(a, b, sum);
+#endif
+}
+
+// A zero that is made where it is needed, since a shared one would occupy a register for good.
+HWY_INLINE Floats FreshZero() {
+  Floats zero = vec::Splat(0);
+#if HWY_TARGET == HWY_AVX2
+  asm volatile("vxorps %x0, %x0, %x0" : "=x"(zero.raw));
+#endif
+  return zero;
+}
+
+// Hides how an index or a pointer moves, so that the compiler keeps it as it is instead of deriving
+// more of them than there are registers.
+template <typename T>
+HWY_INLINE void KeepInRegister(T& value) {
+  asm("" : "+r"(value));
+}
+
 // Whole vectors, or with kPartial the first `count` lanes.
 template <bool kPartial>
 HWY_INLINE Floats LoadLanes(const float* from, int64_t count) {
@@ -41,16 +67,21 @@ template <bool kPartial, int kRows, int kVectors>
 HWY_INLINE void FinishTile(Floats (&tile)[kRows][kVectors], const Epilogue& epilogue, float* out,
                            const int64_t* row_offsets, const int64_t (&channels)[kVectors],
                            int64_t count) {
-  if (epilogue.scale != nullptr || epilogue.bias != nullptr) {
+  if (const float* scales = epilogue.scale) {
     TENON_UNROLL
     for (int v = 0; v < kVectors; ++v) {
-      Floats scale = vec::Splat(1);
-      Floats bias = vec::Splat(0);
-      if (epilogue.scale != nullptr)
-        scale = LoadLanes<kPartial>(epilogue.scale + channels[v], count);
+      const Floats scale = LoadLanes<kPartial>(scales + channels[v], count);
+      Floats bias = FreshZero();
       if (epilogue.bias != nullptr) bias = LoadLanes<kPartial>(epilogue.bias + channels[v], count);
       TENON_UNROLL
       for (int r = 0; r < kRows; ++r) tile[r][v] = hn::MulAdd(tile[r][v], scale, bias);
+    }
+  } else if (const float* biases = epilogue.bias) {
+    TENON_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      const Floats bias = LoadLanes<kPartial>(biases + channels[v], count);
+      TENON_UNROLL
+      for (int r = 0; r < kRows; ++r) tile[r][v] += bias;
     }
   }
   if (const float* residual = epilogue.residual) {
@@ -86,7 +117,7 @@ HWY_INLINE void ClearTile(Floats (&tile)[kRows][kVectors]) {
   TENON_UNROLL
   for (int r = 0; r < kRows; ++r) {
     TENON_UNROLL
-    for (int v = 0; v < kVectors; ++v) tile[r][v] = vec::Splat(0);
+    for (int v = 0; v < kVectors; ++v) tile[r][v] = FreshZero();
   }
 }
 

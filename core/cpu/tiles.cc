@@ -54,7 +54,8 @@ struct Sweep {
 
 template <int kRows, int kVectors>
 HWY_INLINE void AddOuterProduct(Floats (&tile)[kRows][kVectors], const float* const (&rows)[kRows],
-                                int64_t k, const float* right, int64_t right_last) {
+                                int64_t k, const float*& right, int64_t right_last) {
+  KeepInRegister(right);
   Floats b[kVectors];
   TENON_UNROLL
   for (int v = 0; v < kVectors; ++v) {
@@ -64,7 +65,7 @@ HWY_INLINE void AddOuterProduct(Floats (&tile)[kRows][kVectors], const float* co
   for (int r = 0; r < kRows; ++r) {
     const Floats a = vec::Splat(rows[r][k]);
     TENON_UNROLL
-    for (int v = 0; v < kVectors; ++v) tile[r][v] = hn::MulAdd(a, b[v], tile[r][v]);
+    for (int v = 0; v < kVectors; ++v) Accumulate(tile[r][v], a, b[v]);
   }
 }
 
@@ -99,6 +100,7 @@ HWY_INLINE void AddProducts(Floats (&tile)[kRows][kVectors], Sweep& sweep, int64
     for (int r = 0; r < kRows; ++r) rows[r] = starts[r] + sweep.shift + sweep.depth;
     int64_t k = -sweep.depth;
     for (; k <= -kUnroll; k += kUnroll) {
+      KeepInRegister(k);
       if constexpr (kRows > 2 && kUnroll > 1) {
         TENON_UNROLL
         for (int i = 0; i < kPrefetchesPerStep; ++i, prefetch += sweep.prefetch_step) {
@@ -258,7 +260,7 @@ HWY_INLINE void AddDots(Floats (&sums)[kRows][kColumns], const float* const (&ro
   for (int r = 0; r < kRows; ++r) {
     const Floats a = kPartial ? vec::LoadFirst(rows[r] + k, count) : vec::Load(rows[r] + k);
     TENON_UNROLL
-    for (int c = 0; c < kColumns; ++c) sums[r][c] = hn::MulAdd(a, b[c], sums[r][c]);
+    for (int c = 0; c < kColumns; ++c) Accumulate(sums[r][c], a, b[c]);
   }
 }
 

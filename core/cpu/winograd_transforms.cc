@@ -1,0 +1,219 @@
+#include "core/cpu/winograd_transforms.h"
+
+#define HWY_TARGET_INCLUDE "core/cpu/winograd_transforms.cc"
+#include "core/cpu/dispatch.h"
+#include "hwy/foreach_target.h"
+#include "hwy/highway.h"
+
+#include "core/cpu/tile-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::HWY_NAMESPACE {
+namespace {
+
+using vec::Splat;
+
+// Each of these is the algorithm along one axis.
+struct OnePoint {
+  static constexpr int kTaps = 1;
+  static constexpr int kPoints = 1;
+  static constexpr int kOutputs = 1;
+
+  static HWY_INLINE void Filter(const Floats* in, Floats* out) { out[0] = in[0]; }
+  static HWY_INLINE void Input(const Floats* in, Floats* out) { out[0] = in[0]; }
+  static HWY_INLINE void Output(const Floats* in, Floats* out) { out[0] = in[0]; }
+};
+
+// Interpolates at 0, 1, -1 and infinity.
+struct FourPoints {
+  static constexpr int kTaps = 3;
+  static constexpr int kPoints = 4;
+  static constexpr int kOutputs = 2;
+
+  static HWY_INLINE void Filter(const Floats* in, Floats* out) {
+    out[0] = in[0];
+    out[1] = (in[0] + in[2] + in[1]) * Splat(0.5f);
+    out[2] = (in[0] + in[2] - in[1]) * Splat(0.5f);
+    out[3] = in[2];
+  }
+  static HWY_INLINE void Input(const Floats* in, Floats* out) {
+    out[0] = in[0] - in[2];
+    out[1] = in[1] + in[2];
+    out[2] = in[2] - in[1];
+    out[3] = in[3] - in[1];
+  }
+  static HWY_INLINE void Output(const Floats* in, Floats* out) {
+    out[0] = in[0] + in[1] + in[2];
+    out[1] = in[1] - in[2] + in[3];
+  }
+};
+
+// Interpolates at 0, a, -a, b, -b and infinity. These lose less to rounding than 1 and 2 would.
+template <int kFilterTaps>
+struct SixPoints {
+  static constexpr int kTaps = kFilterTaps;
+  static constexpr int kPoints = 6;
+  static constexpr int kOutputs = kPoints + 1 - kTaps;
+  static constexpr float kA = 0.625f;
+  static constexpr float kB = 1.5f;
+  static constexpr float kAA = kA * kA;
+  static constexpr float kBB = kB * kB;
+
+  // The filter as a polynomial at x and -x, over the product of x's distances to the other points.
+  static HWY_INLINE void FilterPair(const Floats* in, float x, float other, Floats* out) {
+    const Floats square = Splat(x * x);
+    Floats even = in[kTaps - 1];
+    Floats odd = in[kTaps - 2];
+    if constexpr (kTaps == 5) {
+      even = hn::MulAdd(even, square, in[2]);
+      odd = hn::MulAdd(odd, square, in[1]);
+    }
+    even = hn::MulAdd(even, square, in[0]);
+    const Floats scale = Splat(1 / (2 * x * x * (x * x - other * other)));
+    out[0] = hn::MulAdd(odd, Splat(x), even) * scale;
+    out[1] = hn::NegMulAdd(odd, Splat(x), even) * scale;
+  }
+  static HWY_INLINE void Filter(const Floats* in, Floats* out) {
+    out[0] = in[0] * Splat(1 / (kAA * kBB));
+    FilterPair(in, kA, kB, out + 1);
+    FilterPair(in, kB, kA, out + 3);
+    out[5] = in[kTaps - 1];
+  }
+
+  static HWY_INLINE void InputPair(const Floats* in, float x, float other, Floats* out) {
+    const Floats even = hn::NegMulAdd(Splat(other * other), in[2], in[4]);
+    const Floats odd = hn::NegMulAdd(Splat(other * other), in[1], in[3]);
+    out[0] = hn::MulAdd(Splat(x), odd, even);
+    out[1] = hn::NegMulAdd(Splat(x), odd, even);
+  }
+  static HWY_INLINE Floats InputEnd(const Floats* in) {
+    return hn::MulAdd(Splat(kAA * kBB), in[0], hn::NegMulAdd(Splat(kAA + kBB), in[2], in[4]));
+  }
+  static HWY_INLINE void Input(const Floats* in, Floats* out) {
+    out[0] = InputEnd(in);
+    out[5] = InputEnd(in + 1);
+    InputPair(in, kA, kB, out + 1);
+    InputPair(in, kB, kA, out + 3);
+  }
+
+  static HWY_INLINE void Output(const Floats* in, Floats* out) {
+    const Floats sum_a = in[1] + in[2];
+    const Floats gap_a = in[1] - in[2];
+    const Floats sum_b = in[3] + in[4];
+    const Floats gap_b = in[3] - in[4];
+    out[0] = in[0] + sum_a + sum_b;
+    if constexpr (kOutputs == 2) {
+      out[1] = hn::MulAdd(Splat(kA), gap_a, hn::MulAdd(Splat(kB), gap_b, in[5]));
+    } else {
+      out[1] = hn::MulAdd(Splat(kA), gap_a, Splat(kB) * gap_b);
+      out[2] = hn::MulAdd(Splat(kAA), sum_a, Splat(kBB) * sum_b);
+      out[3] = hn::MulAdd(Splat(kAA * kA), gap_a, hn::MulAdd(Splat(kBB * kB), gap_b, in[5]));
+    }
+  }
+};
+
+// Transforms the columns of a kHeight by kWidth grid of vectors, of which `load` gives each.
+template <int kHeight, int kWidth, int kNewHeight, typename Transform, typename Load>
+HWY_INLINE void TransformColumns(Transform transform, const Load& load,
+                                 Floats (&grid)[kNewHeight][kWidth]) {
+  _Pragma("GCC unroll 1") for (int x = 0; x < kWidth; ++x) {
+    Floats column[kHeight];
+    Floats result[kNewHeight];
+    TENON_UNROLL
+    for (int y = 0; y < kHeight; ++y) column[y] = load(y * kWidth + x);
+    transform(column, result);
+    TENON_UNROLL
+    for (int y = 0; y < kNewHeight; ++y) grid[y][x] = result[y];
+  }
+}
+
+// Transforms the grid's rows, and stores the points.
+template <int kNewWidth, int kHeight, int kWidth, typename Transform>
+HWY_INLINE void StorePoints(Transform transform, const Floats (&grid)[kHeight][kWidth],
+                            float* points, int64_t point_stride) {
+  _Pragma("GCC unroll 1") for (int y = 0; y < kHeight; ++y) {
+    Floats row[kNewWidth];
+    transform(grid[y], row);
+    TENON_UNROLL
+    for (int x = 0; x < kNewWidth; ++x, points += point_stride) vec::Store(row[x], points);
+  }
+}
+
+template <typename Y, typename X>
+void TransformFilter(const float* filter, const MatrixLayout& layout, int64_t begin, int64_t end,
+                     float* points, int64_t point_stride) {
+  const int64_t columns = layout.columns();
+  const int64_t tap_stride = layout.depth() * columns;
+  for (int64_t panel = 0; panel < layout.panels(); ++panel) {
+    const int64_t first = layout.FirstColumn(panel);
+    const int64_t width = RoundUp(layout.FirstColumn(panel + 1) - first, kLanes);
+    for (int64_t row = begin; row < end; ++row) {
+      for (int64_t i = 0; i < width; i += kLanes) {
+        const float* from = filter + row * columns + std::min(first + i, columns - kLanes);
+        Floats grid[Y::kPoints][X::kTaps];
+        TransformColumns<Y::kTaps>(
+            Y::Filter, [&](int tap) HWY_ATTR { return vec::Load(from + tap * tap_stride); }, grid);
+        StorePoints<X::kPoints>(X::Filter, grid, points + first * layout.depth() + row * width + i,
+                                point_stride);
+      }
+    }
+  }
+}
+
+template <typename Y, typename X>
+void TransformInput(const float* const* pixels, int64_t channels, float* points,
+                    int64_t point_stride) {
+  for (int64_t next = 0; next < channels; next += kLanes) {
+    const int64_t channel = std::min(next, channels - kLanes);
+    Floats grid[Y::kPoints][X::kPoints];
+    TransformColumns<Y::kPoints>(
+        Y::Input, [&](int pixel) HWY_ATTR { return vec::Load(pixels[pixel] + channel); }, grid);
+    StorePoints<X::kPoints>(X::Input, grid, points + channel, point_stride);
+  }
+}
+
+template <typename Y, typename X>
+void TransformOutput(const float* points, int64_t point_stride, int64_t channels, float* out,
+                     const int64_t* offsets, const Epilogue& epilogue) {
+  for (int64_t next = 0; next < channels; next += kLanes) {
+    const int64_t channel[] = {std::min(next, channels - kLanes)};
+    const float* from = points + channel[0];
+    Floats grid[Y::kOutputs][X::kPoints];
+    TransformColumns<Y::kPoints>(
+        Y::Output, [&](int point) HWY_ATTR { return vec::Load(from + point * point_stride); },
+        grid);
+    _Pragma("GCC unroll 1") for (int y = 0; y < Y::kOutputs; ++y) {
+      Floats row[X::kOutputs];
+      X::Output(grid[Y::kOutputs - 1 - y], row);
+      Floats backwards[X::kOutputs][1];
+      TENON_UNROLL
+      for (int x = 0; x < X::kOutputs; ++x) backwards[x][0] = row[X::kOutputs - 1 - x];
+      FinishTile<false>(backwards, epilogue, out, offsets + y * X::kOutputs, channel, kLanes);
+    }
+  }
+}
+
+template <typename Y, typename X>
+constexpr WinogradTransforms kTransforms = {
+    Y::kOutputs,          X::kOutputs,          Y::kTaps, X::kTaps, TransformFilter<Y, X>,
+    TransformInput<Y, X>, TransformOutput<Y, X>};
+
+// In the order of WinogradTile.
+constexpr WinogradTransforms kAllTransforms[] = {
+    kTransforms<SixPoints<3>, SixPoints<3>>, kTransforms<FourPoints, FourPoints>,
+    kTransforms<SixPoints<5>, SixPoints<5>>, kTransforms<OnePoint, SixPoints<3>>,
+    kTransforms<OnePoint, SixPoints<5>>};
+
+}  // namespace
+}  // namespace tenon::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tenon {
+
+const WinogradTransforms& TransformsFor(WinogradTile tile) {
+  return (*TENON_DISPATCH(kAllTransforms))[static_cast<int>(tile)];
+}
+
+}  // namespace tenon
+#endif
