@@ -5,9 +5,9 @@
 // "warm" is the best run with the weights in cache. "cold" rotates through more copies of the
 // weights than any cache holds, as the layers of a large model do.
 #include <algorithm>
-#include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <ctime>
 #include <string_view>
 #include <vector>
 
@@ -89,21 +89,27 @@ ConvGeometry GeometryOf(const Layer& layer) {
 
 Memory Filled(int64_t count) {
   Memory memory(count * sizeof(float));
-  for (int64_t i = 0; i < count; ++i) memory.data<float>()[i] = static_cast<float>(i % 13) / 16;
+  std::fill_n(memory.data<float>(), count, 0.01f);
   return memory;
 }
 
-// The least time that a call takes, since other processes can only add to it.
+// On one thread, this clock stops while other processes have the core.
+double Microseconds() {
+  timespec now{};
+  clock_gettime(ThreadLimit() == 1 ? CLOCK_THREAD_CPUTIME_ID : CLOCK_MONOTONIC, &now);
+  return static_cast<double>(now.tv_sec) * 1e6 + static_cast<double>(now.tv_nsec) / 1e3;
+}
+
+// The least time that a call takes, since disturbances can only add to it.
 double BestMicroseconds(FunctionRef<void(int64_t)> call) {
-  using Clock = std::chrono::steady_clock;
-  std::chrono::duration<double, std::micro> best = std::chrono::hours(1);
-  const auto deadline = Clock::now() + std::chrono::milliseconds(60);
-  for (int64_t i = 0; i < 10 || Clock::now() < deadline; ++i) {
-    const auto start = Clock::now();
+  double best = 1e9;
+  const double deadline = Microseconds() + 20'000;
+  for (int64_t i = 0; i < 10 || Microseconds() < deadline; ++i) {
+    const double start = Microseconds();
     call(i);
-    best = std::min<decltype(best)>(best, Clock::now() - start);
+    best = std::min(best, Microseconds() - start);
   }
-  return best.count();
+  return best;
 }
 
 void Time(const Layer& layer, const Memory& weights) {

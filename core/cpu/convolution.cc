@@ -7,6 +7,7 @@
 #include "core/base/memory.h"
 #include "core/base/parallel.h"
 #include "core/cpu/depthwise.h"
+#include "core/cpu/depthwise_lines.h"
 #include "core/cpu/patches.h"
 #include "core/cpu/winograd.h"
 
@@ -106,7 +107,8 @@ class DepthwiseConvolution : public Convolution {
       : passes_(std::move(passes)),
         multiplier_(multiplier),
         channels_(passes_[0].patches.geometry().groups),
-        block_rows_(std::clamp<int64_t>(kBlockFloats / channels_ / 6, 2, 16) * 6) {
+        block_rows_(std::clamp<int64_t>(kBlockFloats / channels_ / 6, 2, 16) * 6),
+        slides_(passes_.size() == 1 && CanSlideDepthwise(passes_[0].patches.geometry())) {
     for (Pass& pass : passes_) {
       pass.packed_offset = packed_size_;
       packed_size_ += RoundUp(std::ssize(pass.tap_offsets) * channels_, 16);
@@ -140,6 +142,9 @@ class DepthwiseConvolution : public Convolution {
       RepeatChannels(input, repeated_size_ / multiplier_, multiplier_, repeated);
       input = repeated;
     }
+    if (slides_) {
+      return SlideDepthwise(passes_[0].patches.geometry(), input, packed, out, epilogue);
+    }
     for (const Pass& pass : passes_) {
       const int64_t pixels = pass.patches.geometry().output_pixels();
       const int64_t blocks = DivideRoundingUp(pixels, block_rows_);
@@ -167,6 +172,7 @@ class DepthwiseConvolution : public Convolution {
   int64_t multiplier_;
   int64_t channels_;
   int64_t block_rows_;
+  bool slides_;
   int64_t packed_size_ = 0;
   int64_t repeated_size_ = 0;
   size_t worker_bytes_ = 0;

@@ -29,7 +29,9 @@ inline constexpr int kPanelVectors = kHas32Registers ? 4 : 2;
 // them.
 HWY_INLINE void Accumulate(Floats& sum, Floats a, Floats b) {
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
-  asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+  auto raw = sum.raw;
+  asm volatile("vfmadd231ps %2, %1, %0" : "+v"(raw) : "v"(a.raw), "v"(b.raw));
+  sum.raw = raw;
 #else
   sum = hn::MulAdd(a, b, sum);
 #endif

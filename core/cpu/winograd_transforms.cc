@@ -147,14 +147,26 @@ void TransformFilter(const float* filter, const MatrixLayout& layout, int64_t be
   for (int64_t panel = 0; panel < layout.panels(); ++panel) {
     const int64_t first = layout.FirstColumn(panel);
     const int64_t width = RoundUp(layout.FirstColumn(panel + 1) - first, kLanes);
-    for (int64_t row = begin; row < end; ++row) {
-      for (int64_t i = 0; i < width; i += kLanes) {
-        const float* from = filter + row * columns + std::min(first + i, columns - kLanes);
-        Floats grid[Y::kPoints][X::kTaps];
-        TransformColumns<Y::kTaps>(
-            Y::Filter, [&](int tap) HWY_ATTR { return vec::Load(from + tap * tap_stride); }, grid);
-        StorePoints<X::kPoints>(X::Filter, grid, points + first * layout.depth() + row * width + i,
-                                point_stride);
+    // Writing to every point's matrix at once would be far slower than doing so in long runs.
+    constexpr int64_t kStagedFloats = std::max<int64_t>(256, (kPanelVectors + 1) * kLanes) + 16;
+    constexpr int kPoints = Y::kPoints * X::kPoints;
+    HWY_ALIGN float staged[kPoints][kStagedFloats];
+    const int64_t most_rows = (kStagedFloats - 16) / width;
+    for (int64_t row = begin; row < end; row += most_rows) {
+      const int64_t count = std::min(most_rows, end - row) * width;
+      const float* source = filter + row * columns;
+      for (int64_t at = 0; at < count; at += width, source += columns) {
+        for (int64_t i = 0; i < width; i += kLanes) {
+          const float* from = source + std::min(first + i, columns - kLanes);
+          const auto load = [&](int tap) HWY_ATTR { return vec::Load(from + tap * tap_stride); };
+          Floats grid[Y::kPoints][X::kTaps];
+          TransformColumns<Y::kTaps>(Y::Filter, load, grid);
+          StorePoints<X::kPoints>(X::Filter, grid, &staged[0][at + i], kStagedFloats);
+        }
+      }
+      for (int point = 0; point < kPoints; ++point) {
+        float* to = points + point * point_stride + first * layout.depth() + row * width;
+        std::copy_n(staged[point], count, to);
       }
     }
   }
