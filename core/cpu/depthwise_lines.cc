@@ -21,11 +21,9 @@ constexpr int64_t kMaxLineTaps = 16;
 struct Strip {
   const float* lines[kMaxLineTaps];  // Those that are inside the image.
   int64_t line_count;
-  int64_t origin;  // Of the first column that is read, which may be outside.
-  int64_t input_stride;
+  int64_t origin;   // Of the first column that is read, which may be outside.
   uint32_t inside;  // One bit for each column that is inside and needed.
   const float* weights;
-  int64_t weight_stride;
   int64_t channels;
   float* out;
   // Backwards, so that a pixel beyond the edge can go where the last one then overwrites it.
@@ -69,13 +67,12 @@ void SlideStrip(const Strip& strip) {
     for (int64_t line = 0; line < strip.line_count; ++line) {
       Floats factors[kTaps];
       TENON_UNROLL
-      for (int t = 0; t < kTaps; ++t, weights += strip.weight_stride)
-        factors[t] = vec::Load(weights);
+      for (int t = 0; t < kTaps; ++t, weights += strip.channels) factors[t] = vec::Load(weights);
       const float* pixels = strip.lines[line];
       int64_t at = strip.origin + channel[0];
       uint32_t inside = strip.inside;
       KeepInRegister(inside);
-      AddColumns<kStride>(tile, factors, pixels, at, strip.input_stride, inside,
+      AddColumns<kStride>(tile, factors, pixels, at, strip.channels, inside,
                           std::make_integer_sequence<int, kColumns>());
     }
     FinishTile<false>(tile, strip.epilogue, strip.out, strip.out_offsets, channel, kLanes);
@@ -102,21 +99,20 @@ void SlideDepthwise(const ConvGeometry& geometry, const DepthwiseLines& lines) {
   const ConvAxis ys = geometry.axes[1];
   const ConvAxis xs = geometry.axes[2];
   const StripFunction slide = StripFunctionFor(xs);
+  const int64_t channels = geometry.groups;
   Strip strip;
-  strip.input_stride = lines.input_stride;
-  strip.weight_stride = geometry.groups;
-  strip.channels = lines.channels;
+  strip.channels = channels;
   for (int64_t y = lines.begin; y < lines.end; ++y) {
     strip.line_count = 0;
     strip.weights = lines.weights;
     for (int64_t tap = 0; tap < ys.taps; ++tap) {
       const int64_t source = y * ys.stride + tap * ys.dilation - ys.pad;
-      if (source < 0) strip.weights += xs.taps * geometry.groups;
+      if (source < 0) strip.weights += xs.taps * channels;
       if (source < 0 || source >= ys.input) continue;
       const int64_t line = source < lines.input_lines ? source : source % lines.input_lines;
-      strip.lines[strip.line_count++] = lines.input + line * xs.input * lines.input_stride;
+      strip.lines[strip.line_count++] = lines.input + line * xs.input * channels;
     }
-    const int64_t line_offset = (y - lines.begin) * xs.output * lines.out_stride;
+    const int64_t line_offset = (y - lines.begin) * xs.output * channels;
     for (int64_t x = 0; x < xs.output; x += kPixels) {
       const int64_t count = std::min<int64_t>(kPixels, xs.output - x);
       const int64_t left = x * xs.stride - xs.pad;
@@ -125,19 +121,19 @@ void SlideDepthwise(const ConvGeometry& geometry, const DepthwiseLines& lines) {
         return (1U << std::clamp<int64_t>(limit - left, 0, needed)) - 1;
       };
       strip.inside = below(xs.input) & ~below(0);
-      strip.origin = left * lines.input_stride;
+      strip.origin = left * channels;
       if (x == 0 || count < kPixels) {
         for (int64_t p = 0; p < kPixels; ++p) {
-          strip.out_offsets[kPixels - 1 - p] = std::min(p, count - 1) * lines.out_stride;
+          strip.out_offsets[kPixels - 1 - p] = std::min(p, count - 1) * channels;
         }
       }
-      strip.out = lines.out + line_offset + x * lines.out_stride;
-      strip.epilogue = lines.epilogue.At(0, line_offset + x * lines.out_stride);
+      strip.out = lines.out + line_offset + x * channels;
+      strip.epilogue = lines.epilogue.At(0, line_offset + x * channels);
       slide(strip);
     }
     if (lines.epilogue.needs_second_pass()) {
-      ApplyActivation(lines.epilogue.activation, lines.out + line_offset, xs.output, lines.channels,
-                      lines.out_stride);
+      float* line = lines.out + line_offset;
+      ApplyActivation(lines.epilogue.activation, line, line, xs.output * channels);
     }
   }
 }
@@ -168,10 +164,9 @@ void SlideDepthwise(const ConvGeometry& geometry, const float* input, const floa
       const int64_t y = begin % ys.output;
       const int64_t count = std::min(end - begin, ys.output - y);
       const int64_t offset = begin * xs.output * channels;
-      SlideDepthwise(
-          geometry,
-          {y, y + count, channels, input + begin / ys.output * ys.input * xs.input * channels,
-           ys.input, channels, weights, out + offset, channels, epilogue.At(0, offset)});
+      SlideDepthwise(geometry,
+                     {y, y + count, input + begin / ys.output * ys.input * xs.input * channels,
+                      ys.input, weights, out + offset, epilogue.At(0, offset)});
       begin += count;
     }
   });

@@ -11,18 +11,14 @@ namespace tenon {
 
 bool CanSlideDepthwise(const ConvGeometry& geometry);
 
-// Some channels of some output lines of one image. The pointers are at the first of the channels.
+// Some output lines of one image.
 struct DepthwiseLines {
   int64_t begin;
   int64_t end;
-  int64_t channels;  // At least a vector.
-
   const float* input;  // Line y is at `y % input_lines`, so that it can be a ring.
   int64_t input_lines;
-  int64_t input_stride;  // Between pixels, as is out_stride.
   const float* weights;
   float* out;  // At line `begin`, as is the epilogue's residual.
-  int64_t out_stride;
   Epilogue epilogue;
 };
 

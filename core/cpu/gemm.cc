@@ -66,16 +66,12 @@ void Gemm::Run(const float* a, const float* b, const BlockOutput& out, float* sc
     a = scratch + b_scratch_;
     a_stride = shape_.depth;
   }
-  const ProductSplit split(shape_.rows, layout_);
-  const auto run = [&](int64_t index, int) {
-    const ProductSplit::Task task = split[index];
+  ProductSplit(shape_.rows, layout_).Run([&](const ProductSplit::Task& task, int) {
     const int64_t offset = task.first_row * shape_.out_row_stride;
     MultiplyRows({a + task.first_row * a_stride, task.rows, a_stride, shape_.out_row_stride},
                  layout_, b, task.panels,
                  {out.data + offset, out.epilogue.At(0, offset), out.accumulate});
-  };
-  if (split.is_parallel()) return ParallelTasks(split.tasks(), run);
-  for (int64_t index = 0; index < split.tasks(); ++index) run(index, 0);
+  });
 }
 
 }  // namespace tenon

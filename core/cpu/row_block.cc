@@ -87,8 +87,15 @@ ProductSplit::ProductSplit(int64_t rows, const MatrixLayout& layout, int64_t rep
   }
 }
 
-ProductSplit::Task ProductSplit::operator[](int64_t index) const {
-  if (tasks() == 1) return {0, rows_, {0, panels_}};
+void ProductSplit::Run(FunctionRef<void(const Task&, int)> run) const {
+  const int64_t tasks = row_blocks_ * column_blocks_;
+  if (tasks == 1) return run({0, rows_, {0, panels_}}, 0);
+  if (is_parallel_)
+    return ParallelTasks(tasks, [&](int64_t i, int worker) { run(TaskAt(i), worker); });
+  for (int64_t i = 0; i < tasks; ++i) run(TaskAt(i), 0);
+}
+
+ProductSplit::Task ProductSplit::TaskAt(int64_t index) const {
   const int64_t column = index / row_blocks_;
   const int64_t row = index % row_blocks_;
   const int64_t each = rows_ / row_blocks_;

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "core/base/function_ref.h"
 #include "core/cpu/epilogue.h"
 #include "core/cpu/packing.h"
 
@@ -68,11 +69,12 @@ class ProductSplit {
   // No task has more.
   static int64_t MaxRows(const MatrixLayout& layout);
 
-  bool is_parallel() const { return is_parallel_; }
-  int64_t tasks() const { return row_blocks_ * column_blocks_; }
-  Task operator[](int64_t index) const;
+  // Calls `run(task, worker)` for each task, in parallel if that pays.
+  void Run(FunctionRef<void(const Task&, int)> run) const;
 
  private:
+  Task TaskAt(int64_t index) const;
+
   int64_t rows_;
   int64_t panels_;
   int64_t row_blocks_;

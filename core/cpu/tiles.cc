@@ -18,7 +18,7 @@ constexpr int64_t kPanelWidth = kPanelVectors * kLanes;
 // The floats of the right operand that one row tile sweeps before the next tile starts.
 constexpr int64_t kSweepFloats = 4 << 10;
 constexpr int kUnroll = kLanes == 1 ? 1 : 4;
-constexpr int kPrefetchesPerStep = std::max<int>(kPanelWidth / 32, 1);
+constexpr int kPrefetchesPerStep = std::clamp<int>(kPanelWidth / 8, 1, 4);
 constexpr int kMaxTileRows = 8;
 
 constexpr int TileRows(int64_t vectors) {

@@ -23,14 +23,7 @@ Compute FloatConvolution(const BindContext& c, const ConvGeometry& geometry, Con
   const std::shared_ptr<const Convolution> plan =
       forward ? Convolution::Forward(geometry, is_constant) : Convolution::Transposed(geometry);
   const int64_t packed_bytes = CheckedMultiply(plan->packed_size(), sizeof(float));
-  std::shared_ptr<const Memory> packed;
-  if (is_constant) {
-    packed = c.Derived<Memory>(*filter, StrCat(plan->layout_name(), filter->shape()), [&] {
-      Memory memory(packed_bytes);
-      plan->Pack(filter->data<float>(), memory.data<float>());
-      return memory;
-    });
-  }
+  const auto packed = is_constant ? PackFilter(c, *filter, *plan) : nullptr;
   return [=](Step& s, const void* first, const void* second, void* out, const Epilogue& epilogue) {
     if (!forward) std::swap(first, second);
     const int64_t own_bytes = is_constant ? 0 : packed_bytes;
@@ -165,6 +158,15 @@ double CountPhases(const ConvGeometry& geometry) {
 }
 
 }  // namespace
+
+std::shared_ptr<const Memory> PackFilter(const BindContext& c, const Tensor& filter,
+                                         const Convolution& plan) {
+  return c.Derived<Memory>(filter, plan.layout_name(), [&] {
+    Memory packed(CheckedMultiply(plan.packed_size(), sizeof(float)));
+    plan.Pack(filter.data<float>(), packed.data<float>());
+    return packed;
+  });
+}
 
 Kernel BindConvolution(const BindContext& c, const ConvGeometry& geometry, ConvResult result,
                        bool channels_first, const Shape& product) {

@@ -17,4 +17,8 @@ enum class ConvResult : uint8_t {
 Kernel BindConvolution(const BindContext& c, const ConvGeometry& geometry, ConvResult result,
                        bool channels_first, const Shape& product);
 
+// A constant filter in the plan's layout, shared with every kernel that needs the same.
+std::shared_ptr<const Memory> PackFilter(const BindContext& c, const Tensor& filter,
+                                         const Convolution& plan);
+
 }  // namespace tenon

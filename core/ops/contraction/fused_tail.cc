@@ -35,6 +35,10 @@ bool IsTrailing(Shape arg, const Shape& product) {
 
 }  // namespace
 
+Activation ActivationOf(const Attrs& attrs) {
+  return ParseActivation(attrs.String("activation"), attrs.Float("alpha"), attrs.Float("beta"));
+}
+
 void SetProductShape(ShapeContext& c, const Shape& product) {
   if (!IsFused(c)) return c.SetOutput(0, product);
   const auto [scale, bias, residual] = ArgPositions(c);
@@ -49,13 +53,11 @@ void SetProductShape(ShapeContext& c, const Shape& product) {
 
 FusedTail::FusedTail(const BindContext& c, const Shape& product) {
   if (!IsFused(c)) return;
-  const Attrs& attrs = c.attrs();
   const auto [scale, bias, residual] = ArgPositions(c);
   scale_ = scale;
   bias_ = bias;
   residual_ = residual;
-  activation_ =
-      ParseActivation(attrs.String("activation"), attrs.Float("alpha"), attrs.Float("beta"));
+  activation_ = ActivationOf(c.attrs());
   flattened_ = HasFlattenedArgs(c);
   product_ = product;
   const int64_t size = product.num_elements();

@@ -13,6 +13,8 @@
 
 namespace tenon {
 
+Activation ActivationOf(const Attrs& attrs);
+
 // Sets output 0 of a plain or a fused op, given the shape of its product.
 void SetProductShape(ShapeContext& c, const Shape& product);
 
