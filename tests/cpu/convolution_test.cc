@@ -4,6 +4,7 @@
 
 #include "core/base/error.h"
 #include "core/base/parallel.h"
+#include "core/cpu/conv_chain.h"
 #include "core/cpu/filter_gradient.h"
 #include "core/cpu/target.h"
 #include "core/cpu/winograd.h"
@@ -146,10 +147,68 @@ TEST_CASE("Winograd's method is chosen only where it applies and pays") {
   CHECK(choose(4, 1, 16, 16) == WinogradTile::kNone);
 }
 
+ConvChain::PerStage<std::optional<ConvGeometry>> RandomChain(Draws& draws) {
+  const int64_t taps = draws.OneOf({2, 3, 3, 5, 7});
+  const int64_t stride = draws.OneOf({1, 1, 2});
+  ConvGeometry middle = {.batch = draws.Between(1, 2), .groups = draws.OneOf({3, 16, 45, 72})};
+  middle.axes[1] = RandomAxis(draws, draws.Between(1, 30), taps, stride, draws.OneOf({1, 1, 2}));
+  middle.axes[2] = RandomAxis(draws, draws.Between(1, 40), taps, stride, 1);
+  const int64_t shape = draws.Between(0, 3);
+  ConvGeometry before = {.batch = middle.batch, .in_channels = 3, .out_channels = middle.groups};
+  ConvGeometry after = {.batch = middle.batch, .in_channels = middle.groups, .out_channels = 10};
+  for (const int i : {1, 2}) {
+    const ConvAxis& axis = middle.axes[i];
+    before.axes[i] =
+        shape == 0 ? RandomAxis(draws, axis.input, 3, 2, 1) : ConvAxis{axis.input, axis.input};
+    after.axes[i] = {axis.output, axis.output};
+  }
+  return {shape == 1 ? std::nullopt : std::optional(before), middle,
+          shape == 2 ? std::nullopt : std::optional(after)};
+}
+
+TEST_CASE("A chain of convolutions matches its stages run one by one") {
+  Draws draws;
+  for (int i = 0; i < 60; ++i) {
+    const auto stages = RandomChain(draws);
+    INFO(Describe(*stages[ConvChain::kDepthwise]));
+    const std::vector<float> input = Tensors(draws, stages[0].value_or(*stages[1])).image;
+    std::vector<double> want(input.begin(), input.end());
+    ConvChain::PerStage<std::vector<float>> filters;
+    ConvChain::PerStage<std::optional<RandomEpilogue>> epilogues;
+    for (int s = 0; s < ConvChain::kNumStages; ++s) {
+      if (!stages[s]) continue;
+      const ConvGeometry& g = *stages[s];
+      filters[s] = draws.Floats(g.taps() * g.in_channels * g.output_width());
+      std::vector<double> out(g.output_pixels() * g.output_width());
+      ForEachProduct(g,
+                     [&](int64_t in, int64_t f, int64_t o) { out[o] += want[in] * filters[s][f]; });
+      const bool is_last = s == ConvChain::kProject || !stages[s + 1];
+      epilogues[s].emplace(draws, g.output_width(), is_last ? std::ssize(out) : 0);
+      epilogues[s]->ApplyToAll(out, g.output_width());
+      want = std::move(out);
+    }
+    CheckEverywhere(want, 3e-4, [&](float* out) {
+      const ConvChain chain(stages);
+      ConvChain::PerStage<Memory> packed;
+      ConvChain::PerStage<ConvChain::Weights> weights;
+      for (int s = 0; s < ConvChain::kNumStages; ++s) {
+        if (!stages[s]) continue;
+        const Convolution& plan = chain.plan(static_cast<ConvChain::Stage>(s));
+        packed[s] = Poisoned(plan.packed_size() * sizeof(float));
+        plan.Pack(filters[s].data(), packed[s].data<float>());
+        weights[s] = {packed[s].data<float>(), epilogues[s]->View()};
+      }
+      chain.Run(input.data(), weights, out, Poisoned(chain.ScratchBytes()).data());
+    });
+  }
+}
+
 TEST_CASE("Transposed convolutions match plain loops") {
   Draws draws;
   for (int i = 0; i < 200; ++i) {
-    const ConvGeometry g = RandomGeometry(draws);
+    ConvGeometry g = RandomGeometry(draws);
+    // Enough pixels for the phases to take turns on bands.
+    if (i % 20 == 0) g.batch *= DivideRoundingUp(1600, g.output_pixels());
     INFO(Describe(g));
     const Tensors t(draws, g);
     std::vector<double> want(t.image.size());
