@@ -48,8 +48,10 @@ void AssignRows(const RowUpdate& update, DType dtype, int64_t mask, int64_t shar
 }
 
 template <Combiner kCombiner, typename T>
-T Combine(T a, T b) {
-  if constexpr (kCombiner == Combiner::kAdd) {
+T Combine(const T& a, const T& b) {
+  if constexpr (std::is_same_v<T, TString>) {
+    return TString(StrCat(a, b));  // Strings only add.
+  } else if constexpr (kCombiner == Combiner::kAdd) {
     return static_cast<T>(a + b);
   } else if constexpr (kCombiner == Combiner::kSub) {
     return static_cast<T>(a - b);
@@ -97,7 +99,7 @@ RowCombiner::Loop LoopFor(Combiner combiner, DType dtype) {
   constexpr TypeSet kSummable = kNumeric | Types(DType::kBool);
   switch (combiner) {
     case Combiner::kAdd:
-      return LoopFor<Combiner::kAdd, kSummable>(dtype);
+      return LoopFor < Combiner::kAdd, kSummable | Types(DType::kString) > (dtype);
     case Combiner::kSub:
       return LoopFor<Combiner::kSub, kSummable>(dtype);
     case Combiner::kMul:
