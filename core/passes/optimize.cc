@@ -1,5 +1,8 @@
 #include "core/passes/optimize.h"
 
+#include "core/passes/fuse_elementwise.h"
+#include "core/passes/recognize_activations.h"
+#include "core/passes/recognize_layer_norm.h"
 #include "core/passes/simplify.h"
 
 namespace tenon {
@@ -10,6 +13,10 @@ using Pass = void (*)(Body&);
 // In order. Passes that recognise one op's parts come before those that merge several ops.
 constexpr Pass kPasses[] = {
     Simplify,
+    RecognizeActivations,
+    RecognizeLayerNorm,
+    FuseResidualIntoLayerNorm,
+    FuseElementwise,
 };
 
 }  // namespace

@@ -116,7 +116,7 @@ void Tiling::RunTiles(const void* const* operands, int64_t begin, int64_t end,
   for (int k = 0; k < num_operands_; ++k) copies[k].slices = 0;
   const Axis& cut = axes_[cut_axis_];
   Tile tile;
-  tile.spare = workspace + spare_;
+  tile.temporaries = reinterpret_cast<float*>(workspace + spare_);
 
   for (int64_t index = begin, line = begin == 0 ? 0 : begin / cuts_; index < end; ++line) {
     const std::byte* starts[kMaxOperands];

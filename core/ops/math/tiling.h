@@ -29,7 +29,7 @@ class Tiling {
     const void* operands[kMaxOperands];
     int64_t first;  // The position in the output.
     int64_t count;
-    std::byte* spare;  // Room for the temporaries, each of capacity() floats.
+    float* temporaries;  // Each is capacity() elements long.
   };
 
   // `output` must not be empty.

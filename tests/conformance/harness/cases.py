@@ -37,6 +37,7 @@ class Case:
     atol: float | None = None
     post: Callable | None = None
     static: bool = True
+    steps: dict | None = None
 
     @functools.cached_property
     def key(self):

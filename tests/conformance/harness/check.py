@@ -68,6 +68,11 @@ def runs_difference(case, answer, variant, graph, optimize, codes):
         for number, (got, run) in enumerate(zip(outcomes, answer.runs, strict=True)):
             if difference := outcome_difference(case, answer, got, run.outcome, codes):
                 return f"run {number}: {difference}"
+        if optimize and case.steps:
+            last = answer.runs[-1]
+            steps = session.steps(last.feeds, last.fetches, last.targets)
+            if any(steps.count(op) != count for op, count in case.steps.items()):
+                return f"the last run's steps are {steps}, want {case.steps}"
     return None
 
 

@@ -35,6 +35,13 @@ class Buffer(ctypes.Structure):
     _fields_ = (("data", c_void_p), ("length", c_size_t), ("deallocator", c_void_p))
 
 
+class ProfileEvent(ctypes.Structure):
+    _fields_ = (
+        ("node", c_char_p), ("op", c_char_p), ("output", c_char_p), ("depth", c_int),
+        ("start_nanos", c_int64), ("duration_nanos", c_int64),
+    )  # fmt: skip
+
+
 P, S, INT, SIZE = c_void_p, c_char_p, c_int, c_size_t
 PROTOTYPES = {  # The result, then the arguments.
     "NewStatus": (P,), "DeleteStatus": (None, P), "GetCode": (INT, P), "Message": (S, P),
@@ -53,6 +60,12 @@ PROTOTYPES = {  # The result, then the arguments.
     "TensorType": (INT, P), "NumDims": (INT, P), "Dim": (c_int64, P, INT),
     "TensorByteSize": (SIZE, P), "StringInit": (None, P), "StringCopy": (None, P, S, SIZE),
     "StringGetDataPointer": (P, P), "StringGetSize": (SIZE, P),
+}  # fmt: skip
+TENON_PROTOTYPES = {
+    "TN_NewProfile": (P,), "TN_DeleteProfile": (None, P), "TN_ProfileCount": (INT, P),
+    "TN_ProfileAt": (ProfileEvent, P, INT),
+    "TN_NewRunOptions": (P,), "TN_DeleteRunOptions": (None, P),
+    "TN_RunOptionsSetProfile": (None, P, P), "TN_SessionRun": (None, *PROTOTYPES["SessionRun"][1:-1]),
 }  # fmt: skip
 
 
@@ -80,6 +93,10 @@ class Library:
             function = getattr(library, "TF_" + name)
             function.restype, function.argtypes = result, arguments
             setattr(self, name, function)
+        for name, (result, *arguments) in TENON_PROTOTYPES.items():
+            if function := getattr(library, name, None):
+                function.restype, function.argtypes = result, arguments
+                setattr(self, name, function)
         self.status = self.NewStatus()
 
     def checked(self, function, *arguments):
@@ -176,16 +193,31 @@ class Session(contextlib.AbstractContextManager):
         self.lib.checked(self.lib.CloseSession, self.handle)
         self.lib.checked(self.lib.DeleteSession, self.handle)
 
-    def run(self, feeds, fetches, targets=()):
+    def steps(self, feeds, fetches, targets=()):
+        """The op of each step that Tenon takes in this run."""
+        lib = self.lib
+        profile, options = lib.TN_NewProfile(), lib.TN_NewRunOptions()
+        try:
+            lib.TN_RunOptionsSetProfile(options, profile)
+            self.run(feeds, fetches, targets, options)
+            events = (lib.TN_ProfileAt(profile, i) for i in range(lib.TN_ProfileCount(profile)))
+            return [event.op.decode() for event in events]
+        finally:
+            lib.TN_DeleteRunOptions(options)
+            lib.TN_DeleteProfile(profile)
+
+    def run(self, feeds, fetches, targets=(), tenon_options=None):
         lib, find = self.lib, self.graph.output
+        function, no_metadata = (lib.TN_SessionRun, ()) if tenon_options else (lib.SessionRun, (None,))
         inputs = (P * len(feeds))(*map(lib.to_tensor, feeds.values()))
         outputs = (P * len(fetches))()
         try:
             lib.checked(
-                lib.SessionRun, self.handle, None,
+                function, self.handle, tenon_options,
                 (Output * len(feeds))(*map(find, feeds)), inputs, len(feeds),
                 (Output * len(fetches))(*map(find, fetches)), outputs, len(fetches),
-                (P * len(targets))(*[find(name).oper for name in targets]), len(targets), None,
+                (P * len(targets))(*[find(name).oper for name in targets]), len(targets),
+                *no_metadata,
             )  # fmt: skip
             for (name, fed), tensor in zip(feeds.items(), inputs, strict=True):
                 after = lib.to_array(tensor)
