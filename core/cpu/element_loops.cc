@@ -3,7 +3,10 @@
 #include <array>
 #include <cmath>
 #include <cstring>
+#include <type_traits>
 #include <utility>
+
+#include "core/base/half.h"
 
 #define HWY_TARGET_INCLUDE "core/cpu/element_loops.cc"
 #include "core/cpu/dispatch.h"
@@ -67,6 +70,22 @@ HWY_INLINE Floats Pow(Floats x, Floats y) {
   return ByLane([](float a, float b) { return std::pow(a, b); }, x, y);
 }
 
+HWY_INLINE Floats Atan2(Floats y, Floats x) {
+  const Floats across = hn::Abs(x);
+  const Floats up = hn::Abs(y);
+  // The tangent of the angle to the nearer axis. Two zeros give 0, and two infinities 1.
+  const Floats t = hn::IfThenElse(up == across, hn::IfThenElseZero(up > Splat(0), Splat(1)),
+                                  Minimum(up, across) / Maximum(up, across));
+  Floats angle = hn::MulAdd(t * t * t,
+                            Polynomial(t * t, -0.33333153f, 0.19993773f, -0.14211056f, 0.106660046f,
+                                       -0.07552215f, 0.043211862f, -0.016367929f, 0.0029206926f),
+                            t);
+  angle = hn::IfThenElse(up > across, Splat(1.57079633f) - angle, angle);
+  const auto is_leftward = hn::CopySign(Splat(1), x) < Splat(0);
+  return hn::CopySign(hn::IfThenElse(is_leftward, Splat(3.14159265f) - angle, angle), y);
+}
+
+HWY_INLINE Floats Atan(Floats x) { return Atan2(x, Splat(1)); }
 HWY_INLINE Floats Abs(Floats x) { return hn::Abs(x); }
 HWY_INLINE Floats Neg(Floats x) { return hn::Neg(x); }
 HWY_INLINE Floats Square(Floats x) { return x * x; }
@@ -95,6 +114,12 @@ HWY_INLINE Floats ReluGrad(Floats dy, Floats x) {
 HWY_INLINE Floats Relu6Grad(Floats dy, Floats x) {
   return dy * hn::IfThenElseZero(hn::And(x > Splat(0), x < Splat(6)), Splat(1));
 }
+HWY_INLINE Floats SqrtGrad(Floats y, Floats dy) {
+  return hn::IfThenZeroElse(dy == Splat(0), Splat(0.5f) * dy / y);
+}
+HWY_INLINE Floats RsqrtGrad(Floats y, Floats dy) {
+  return hn::IfThenZeroElse(dy == Splat(0), Splat(-0.5f) * (dy * y) * (y * y));
+}
 HWY_INLINE Floats EluGrad(Floats dy, Floats y) {
   return hn::IfThenElse(y < Splat(0), (y + Splat(1)) * dy, dy);
 }
@@ -104,6 +129,25 @@ void LeakyReluGrad(const ElementSpans& s) {
   Map([=](Floats dy, Floats x) HWY_ATTR { return hn::IfThenElse(x > Splat(0), dy, dy * alpha); },
       s.count, static_cast<float*>(s.out), static_cast<const float*>(s.in[0]),
       static_cast<const float*>(s.in[1]));
+}
+
+// Only the AVX targets convert as IEEE 754 says; the others use Half's own conversions.
+template <typename From, typename To>
+void ConvertHalves(const ElementSpans& s) {
+  const auto* in = static_cast<const From*>(s.in[0]);
+  auto* out = static_cast<To*>(s.out);
+  int64_t i = 0;
+  const hn::Rebind<hwy::float16_t, Tag> halves;
+  for (; kIsAvx && i + kLanes <= s.count; i += kLanes) {
+    if constexpr (std::is_same_v<To, float>) {
+      const auto* bits = reinterpret_cast<const hwy::float16_t*>(in + i);
+      Store(hn::PromoteTo(Tag(), hn::LoadU(halves, bits)), out + i);
+    } else {
+      auto* bits = reinterpret_cast<hwy::float16_t*>(out + i);
+      hn::StoreU(hn::DemoteTo(halves, Load(in + i)), halves, bits);
+    }
+  }
+  for (; i < s.count; ++i) out[i] = static_cast<To>(in[i]);
 }
 
 struct NamedLoop {
@@ -124,6 +168,9 @@ constexpr NamedLoop kLoops[] = {
     {"Minimum", {Binary<Minimum>, 0.15f}},
     {"SquaredDifference", {Binary<SquaredDifference>, 0.15f}},
     {"Pow", {Binary<Pow>, 3}},
+    {"Atan2", {Binary<Atan2>, 0.7f}},
+    {"SqrtGrad", {Binary<SqrtGrad>, 0.2f}},
+    {"RsqrtGrad", {Binary<RsqrtGrad>, 0.2f}},
     {"ReluGrad", {Binary<ReluGrad>, 0.15f}},
     {"Relu6Grad", {Binary<Relu6Grad>, 0.15f}},
     {"LeakyReluGrad", {LeakyReluGrad, 0.15f}},
@@ -150,6 +197,7 @@ constexpr NamedLoop kLoops[] = {
     {"Erfc", {Unary<Erfc>, 1}},
     {"Sin", {Unary<SinOrCos<false>>, 0.5f}},
     {"Cos", {Unary<SinOrCos<true>>, 0.5f}},
+    {"Atan", {Unary<Atan>, 0.7f}},
     {"Selu", {Unary<Selu>, 0.5f}},
     {"Softplus", {Unary<Softplus>, 1.5f}},
     {"Softsign", {Unary<Softsign>, 0.2f}},
@@ -166,6 +214,11 @@ void SplatRows(const std::byte* in, int64_t stride, int64_t rows, int64_t column
   for (int64_t row = 0; row < rows; ++row, out += columns) {
     float element = 0;
     std::memcpy(&element, in + row * stride * sizeof(float), sizeof(float));
+    if (kLanes >= 4 && columns <= 4) {
+      const hn::CappedTag<float, 4> narrow;  // Wider stores would often straddle cache lines.
+      hn::StoreU(hn::Set(narrow, element), narrow, out);
+      continue;
+    }
     const Floats elements = Splat(element);
     for (int64_t i = 0; i < columns; i += kLanes) Store(elements, out + i);
   }
@@ -205,6 +258,13 @@ ElementLoop FindFloatLoop(std::string_view name) {
   if (name == "Elu") return ActivationLoop(ActivationKind::kElu);
   if (name == "LeakyRelu") return ActivationLoop(ActivationKind::kLeakyRelu);
   return TENON_DISPATCH(FindLoop)(name);
+}
+
+void HalvesToFloats(const ElementSpans& spans) {
+  TENON_DISPATCH(ConvertHalves<Half, float>)(spans);
+}
+void FloatsToHalves(const ElementSpans& spans) {
+  TENON_DISPATCH(ConvertHalves<float, Half>)(spans);
 }
 
 void SplatRows(const void* in, int64_t stride, int64_t rows, int64_t columns, void* out) {

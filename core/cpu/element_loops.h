@@ -27,6 +27,10 @@ ElementLoop FindFloatLoop(std::string_view name);
 // It reads the activation's alpha and beta from the spans.
 ElementLoop ActivationLoop(ActivationKind kind);
 
+// Between float16 and float32, rounding to nearest even.
+void HalvesToFloats(const ElementSpans& spans);
+void FloatsToHalves(const ElementSpans& spans);
+
 // The most bytes by which SplatRows writes past its last row.
 inline constexpr int64_t kSplatOverrunBytes = 64;
 // Fills each of `rows` consecutive rows of `out` with one 4-byte element. These lie `stride`

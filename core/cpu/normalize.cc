@@ -46,8 +46,44 @@ HWY_INLINE Floats RowMax(const float* in, int64_t whole, Floats tail) {
   return hn::MaxOfLanes(Tag(), hn::Max(tail, other));
 }
 
+constexpr int64_t kShortRow = 7;
+
+// Short rows would leave most lanes idle, so each lane takes a row of its own.
+template <bool kLog>
+void SoftmaxOfShortRows(const float* in, float* out, int64_t rows, int64_t length) {
+  constexpr int64_t kBatch = 64;
+  float columns[kShortRow][kBatch];
+  for (; rows > 0; rows -= kBatch, in += kBatch * length, out += kBatch * length) {
+    const int64_t batch = std::min(rows, kBatch);
+    for (int64_t c = 0; c < length; ++c) {
+      Store(Splat(0), columns[c] + (batch - 1) / kLanes * kLanes);
+      for (int64_t row = 0; row < batch; ++row) columns[c][row] = in[row * length + c];
+    }
+    for (int64_t row = 0; row < batch; row += kLanes) {
+      Floats max = Splat(-kInfinity);
+      for (int64_t c = 0; c < length; ++c) max = hn::Max(max, Load(columns[c] + row));
+      Floats sum = Splat(0);
+      for (int64_t c = 0; c < length; ++c) {
+        const Floats shifted = Load(columns[c] + row) - max;
+        const Floats exp = ExpWithoutOverflow(shifted);
+        Store(kLog ? shifted : exp, columns[c] + row);
+        sum += exp;
+      }
+      const Floats by = kLog ? Log(sum) : Splat(1) / sum;
+      for (int64_t c = 0; c < length; ++c) {
+        const Floats term = Load(columns[c] + row);
+        Store(kLog ? term - by : term * by, columns[c] + row);
+      }
+    }
+    for (int64_t c = 0; c < length; ++c) {
+      for (int64_t row = 0; row < batch; ++row) out[row * length + c] = columns[c][row];
+    }
+  }
+}
+
 template <bool kLog>
 void Softmax(const float* in, float* out, int64_t rows, int64_t length) {
+  if (length <= kShortRow) return SoftmaxOfShortRows<kLog>(in, out, rows, length);
   const int64_t rest = length % kLanes;
   const int64_t whole = length - rest;
   for (int64_t row = 0; row < rows; ++row, in += length, out += length) {

@@ -66,6 +66,14 @@ HWY_INLINE Floats ReduceVectors(const float* in, int64_t count, int64_t stride) 
 
 template <typename Op>
 void ReduceRuns(const float* in, float* out, int64_t runs, int64_t length) {
+  if (length <= 4) {  // Quicker than folding lanes.
+    for (int64_t run = 0; run < runs; ++run) {
+      Floats total = Splat(Op::kIdentity);
+      for (int64_t i = 0; i < length; ++i) total = Op::Add(total, Splat(*in++));
+      out[run] = hn::GetLane(total);
+    }
+    return;
+  }
   const int64_t rest = length % kLanes;
   for (int64_t run = 0; run < runs; ++run, in += length) {
     Floats total = ReduceVectors<Op>(in, length / kLanes, kLanes);

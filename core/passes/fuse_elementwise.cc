@@ -66,7 +66,7 @@ Operand Locate(Value* value) {
   std::optional<Operand> piece;
   if (const Instr* split = MadeBy(value, {"Split", "SplitV"})) piece = SplitPiece(*split, value);
   if (const Instr* slice = MadeBy(value, {"StridedSlice"})) piece = SlicedPiece(*slice);
-  if (!piece || !value->producer->guards.empty()) return {value};
+  if (!piece) return {value};
   piece->length = value->shape().dim(piece->axis);
   return piece->length > 0 ? *piece : Operand{value};
 }
@@ -106,11 +106,12 @@ bool DiesAsOne(const Chain& chain) {
   std::set<const void*> all;
   for (const Instr* member : chain) {
     std::set<const void*> own(member->guards.begin(), member->guards.end());
-    for (Value* input : member->inputs) {
+    for (const Value* input : member->inputs) {
       if (const auto inner = causes.find(input->producer); inner != causes.end()) {
         own.insert(inner->second.begin(), inner->second.end());
       } else if (input->may_be_dead()) {
-        own.insert(Locate(input).source);
+        const bool outputs_differ = input->producer->routing == Routing::kSwitch;
+        own.insert(outputs_differ ? static_cast<const void*>(input) : input->producer);
       }
     }
     all.insert(own.begin(), own.end());

@@ -185,7 +185,7 @@ constexpr OpSpec kOps[] = {
     BinaryOp("Xlog1py(x: T, y: T) -> (z: T)", kXAttr,
              Elementwise<kInexact, kXlog1py, Cost::kModerate>),
     BinaryOp("Atan2(y: T, x: T) -> (z: T)", kFloatAttr,
-             Elementwise<kFloats, kAtan2, Cost::kModerate>),
+             Elementwise<kDoubles, kAtan2, Cost::kModerate>),
     BinaryOp("NextAfter(x1: T, x2: T) -> (output: T)", "T: {float64, float32} = float32",
              Elementwise<kFloats, kNextAfter, Cost::kModerate>),
 };

@@ -34,6 +34,8 @@ To Convert(From x) {
 
 template <typename From, typename To>
 void ConvertLoop(const ElementSpans& s) {
+  if constexpr (std::is_same_v<From, Half>) return HalvesToFloats(s);
+  if constexpr (std::is_same_v<To, Half>) return FloatsToHalves(s);
   constexpr bool kIsSimple = std::is_arithmetic_v<To> && sizeof(From) + sizeof(To) < 16;
   MapSpans<From, kIsSimple ? Cost::kCheap : Cost::kModerate>([](From x) { return Convert<To>(x); },
                                                              s);
@@ -106,6 +108,8 @@ class Conversion {
  public:
   Conversion(DType from, DType to, bool truncate) {
     constexpr TypeSet kIndirect = kHalves | kComplexes;
+    // TensorFlow rounds float64 to bfloat16 whatever the attribute says.
+    if (PlainReal(from) == DType::kDouble && to == DType::kBFloat16) truncate = false;
     if (truncate && Contains(kFloats | kComplexes, from) && Contains(kFloats | kIndirect, to) &&
         MantissaBits(from) > MantissaBits(to)) {
       cleared_bits_ = MantissaBits(from) - MantissaBits(to);

@@ -8,7 +8,7 @@ void CrossShape(ShapeContext& c) {
   const Shape both =
       c.Merge(c.InputWithMinRank(0, 1), c.InputWithMinRank(1, 1), "the shapes of a and b");
   c.Merge(both.dim(-1), 3, "the last dimension and the length of a vector in space");
-  c.SetOutput(0, c.Input(0));
+  c.SetOutput(0, both);
 }
 
 template <typename T>

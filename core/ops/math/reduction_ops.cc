@@ -52,7 +52,14 @@ void ScalarReduce(const ReduceBlock& block) {
   for (int64_t o = 0; o < outer; ++o, in += length * stride, out += columns) {
     if (stride == 1) {
       Total total = Op::kIdentity;
-      for (int64_t i = 0; i < length; ++i) total = Op::Add(total, in[i]);
+      int64_t i = 0;
+      if constexpr (std::is_integral_v<Total> && sizeof(Total) <= 4) {
+        constexpr int64_t kBlock = 64;  // A fixed count lets the compiler vectorise.
+        for (; i + kBlock <= length; i += kBlock) {
+          for (int64_t j = 0; j < kBlock; ++j) total = Op::Add(total, in[i + j]);
+        }
+      }
+      for (; i < length; ++i) total = Op::Add(total, in[i]);
       *out = total;
       continue;
     }
@@ -183,6 +190,13 @@ constexpr OpSpec ReductionOp(const char* signature, const char* attrs, uint8_t f
           .flags = flags};
 }
 
+template <typename T>
+struct And {
+  using Total = T;
+  static constexpr T kIdentity = 1;
+  static T Add(T total, T x) { return total & x; }
+};
+
 // Booleans reduce as bytes.
 template <template <typename> class Op>
 Reducer BoolReducer(DType /*dtype*/) {
@@ -211,8 +225,8 @@ constexpr OpSpec kOps[] = {
         "Max(input: T, reduction_indices: Tidx) -> (output: T)", kOrderedAttrs, kHalvesAsFloat),
     ReductionOp<PlainReducer<Min, kDoubles | kIntegers, MinFloats>>(
         "Min(input: T, reduction_indices: Tidx) -> (output: T)", kOrderedAttrs, kHalvesAsFloat),
-    ReductionOp<BoolReducer<Product>>("All(input: bool, reduction_indices: Tidx) -> (output: bool)",
-                                      kBoolAttrs, 0),
+    ReductionOp<BoolReducer<And>>("All(input: bool, reduction_indices: Tidx) -> (output: bool)",
+                                  kBoolAttrs, 0),
     ReductionOp<BoolReducer<Max>>("Any(input: bool, reduction_indices: Tidx) -> (output: bool)",
                                   kBoolAttrs, 0),
     {.signature = "L2Loss(t: T) -> (output: T)",

@@ -59,7 +59,9 @@ Kernel SoftmaxCpu(const BindContext& c) {
 
 void CrossEntropyShape(ShapeContext& c) {
   Shape shape;
-  if (c.Input(0).rank() == 2 && c.Input(0).IsCompatibleWith(c.Input(1)) && !c.at_run_time()) {
+  // As in TensorFlow, shapes that may be equal are taken to be.
+  if (std::max(c.Input(0).rank(), c.Input(1).rank()) == 2 &&
+      c.Input(0).IsCompatibleWith(c.Input(1))) {
     shape = c.Merge(c.Input(0), c.Input(1), "the shapes of features and labels");
   } else {
     shape = BroadcastShapes(c.Input(0), c.Input(1));

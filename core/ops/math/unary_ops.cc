@@ -91,9 +91,9 @@ constexpr TypeSet kInexact = kFloats | kComplexes;
 constexpr char kSignedAttr[] =
     "T: {bfloat16, float16, float32, float64, int8, int16, int32, int64, complex64, complex128}";
 
-template <const auto& kFunction>
+template <const auto& kFunction, TypeSet kTypes = kInexact>
 constexpr OpSpec GradientOp(const char* signature) {
-  return BinaryOp(signature, kFloatOrComplexAttr, Elementwise<kInexact, kFunction>, kHalvesAsFloat,
+  return BinaryOp(signature, kFloatOrComplexAttr, Elementwise<kTypes, kFunction>, kHalvesAsFloat,
                   OutputGradientShape);
 }
 
@@ -137,7 +137,7 @@ constexpr OpSpec kOps[] = {
     AnalyticOp<kTan>("Tan(x: T) -> (y: T)"),
     AnalyticOp<kAsin>("Asin(x: T) -> (y: T)"),
     AnalyticOp<kAcos>("Acos(x: T) -> (y: T)"),
-    AnalyticOp<kAtan>("Atan(x: T) -> (y: T)"),
+    AnalyticOp<kAtan, kDoublesAndComplexes>("Atan(x: T) -> (y: T)"),
     AnalyticOp<kSinh>("Sinh(x: T) -> (y: T)"),
     AnalyticOp<kCosh>("Cosh(x: T) -> (y: T)"),
     AnalyticOp<kAsinh>("Asinh(x: T) -> (y: T)"),
@@ -148,8 +148,8 @@ constexpr OpSpec kOps[] = {
     UnaryOp("IsFinite(x: T) -> (y: bool)", kFloatAttr, Elementwise<kFloats, kIsFinite>),
     GradientOp<kReciprocalGrad>("ReciprocalGrad(y: T, dy: T) -> (z: T)"),
     GradientOp<kReciprocalGrad>("InvGrad(y: T, dy: T) -> (z: T)"),
-    GradientOp<kSqrtGrad>("SqrtGrad(y: T, dy: T) -> (z: T)"),
-    GradientOp<kRsqrtGrad>("RsqrtGrad(y: T, dy: T) -> (z: T)"),
+    GradientOp<kSqrtGrad, kDoublesAndComplexes>("SqrtGrad(y: T, dy: T) -> (z: T)"),
+    GradientOp<kRsqrtGrad, kDoublesAndComplexes>("RsqrtGrad(y: T, dy: T) -> (z: T)"),
     GradientOp<kSigmoidGrad>("SigmoidGrad(y: T, dy: T) -> (z: T)"),
     GradientOp<kTanhGrad>("TanhGrad(y: T, dy: T) -> (z: T)"),
 };

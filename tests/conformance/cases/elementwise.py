@@ -49,7 +49,7 @@ UNARY = {
     "Abs": REAL_FLOATS + SIGNED,
     "Neg Sign": INEXACT + SIGNED,
     "Square": NUMERIC,
-    "Round": REAL_FLOATS + INDICES,
+    "Round": REAL_FLOATS,
     "Rint Erfinv Ndtri": FLOATS,
     "Relu Relu6": REALS,
     "Floor Ceil Erf Erfc IsNan IsInf IsFinite LeakyRelu Elu Selu Softplus Softsign": REAL_FLOATS,
@@ -73,10 +73,12 @@ case("Sin", rand((99,), float32, -5000, 5000))
 case("Cos", rand((99,), float32, -4000, 4000))
 case("LeakyRelu", rand(LONG), alpha=-1.5)
 case("LeakyRelu", rand(LONG, float64), alpha=3.0)
+for t in INDICES:  # TensorFlow's kernel gives zeros by mistake; its Python function skips the op.
+    case("Round", rand(LONG, t), reference=lambda tf, x: tf.round(x))
 case("Abs", i32([-(2**31)]))
 case("Sign", array([0, 3 + 4j], complex64))
 case("Expm1", array([1e-9 + 1e-9j], complex64), atol=0)
-case("Log1p", array([1e-9 + 1e-9j, 1e-4j], complex128), atol=0)
+case("Log1p", array([1e-9 + 1e-9j, 1e-4j], complex64), atol=0)
 for op in ["Real", "Imag", "Angle", "ComplexAbs"]:
     case(op, rand(LONG, complex64))
     case(op, rand((2, 3), complex128), Tout="float64")
@@ -130,7 +132,12 @@ for op in ["Equal", "NotEqual"]:
     case(op, rand((2,)), rand((3,)), incompatible_shape_error=False)
     case(op, rand((2, 1), int32), rand((3,), int32), incompatible_shape_error=False)
 for t in FLOATS:
-    case("ApproximateEqual", array([1, 1, inf, nan], t), array([1.5, 1.6, inf, nan], t), tolerance=0.5)
+    case(
+        "ApproximateEqual",
+        array([1, 1, inf, nan], t),
+        array([1.5, 1.6, inf, nan], t),
+        tolerance=0.5,
+    )
 case("ApproximateEqual", rand((2,)), rand((1,)))
 
 for op in ["Igamma", "Igammac", "IgammaGradA", "Zeta"]:
@@ -189,14 +196,25 @@ for trial in range(90):
     t = [float32, float32, int64, complex128, uint8, uint16][trial % 6]
     x, y = rand(broadcast_operand(full), t), rand(broadcast_operand(full), t)
     if trial % 4 == 3 or t in (uint8, uint16):
-        case("SelectV2", rand(broadcast_operand(full[-5:]), bool_), x.reshape(-1)[0], y[(0,) * (y.ndim - 5)])
+        case(
+            "SelectV2",
+            rand(broadcast_operand(full[-5:]), bool_),
+            x.reshape(-1)[0],
+            y[(0,) * (y.ndim - 5)],
+        )
     else:
         case("Sub", x, y)
 
 for t in ALL:
     case("Select", rand(LONG, bool_), rand(LONG, t), rand(LONG, t))
     case("SelectV2", rand((2, 1), bool_), rand((3,), t), rand((), t))
-for condition, values in [((), (2, 3)), ((3,), (3, 2, 3)), ((2,), (3, 2)), ((1,), ()), ((1, 3), (2, 3))]:
+for condition, values in [
+    ((), (2, 3)),
+    ((3,), (3, 2, 3)),
+    ((2,), (3, 2)),
+    ((1,), ()),
+    ((1, 3), (2, 3)),
+]:
     case("Select", rand(condition, bool_), rand(values), rand(values))
 case("Select", rand((3,), bool_), rand((3, 2), string), rand((3, 2), string))
 case("Select", True, rand((2,)), rand((3,)))

@@ -221,9 +221,14 @@ FUNCTIONS = ["add", "subtract", "multiply", "maximum", "tanh", "sigmoid", "abs",
 for _ in range(25):
     full = choices.choice([1, 3, 20, 150], 3)
     full[choices.integers(3)] = 2
-    inputs = [rand(np.where(choices.random(3) < 0.6, full, 1)[choices.integers(2) :]) for _ in range(4)]
+    inputs = [
+        rand(np.where(choices.random(3) < 0.6, full, 1)[choices.integers(2) :]) for _ in range(4)
+    ]
     recipe = [
-        (int(choices.integers(len(FUNCTIONS))), *map(int, choices.integers(max(0, i - 2), i + 4, 2)))
+        (
+            int(choices.integers(len(FUNCTIONS))),
+            *map(int, choices.integers(max(0, i - 2), i + 4, 2)),
+        )
         for i in range(choices.integers(2, 30))
     ]
     fetched = [int(i) for i in choices.integers(4, 4 + len(recipe), 3)]
@@ -234,4 +239,9 @@ for _ in range(25):
         for function, a, b in recipe:
             arguments = (values[a], values[b]) if function < 4 else (values[a],)
             values.append(getattr(tf, FUNCTIONS[function])(*arguments))
-        return [values[-1], values[fetched[0]], values[fetched[1]], tf.reduce_max(values[fetched[2]])]
+        return [
+            values[-1],
+            values[fetched[0]],
+            values[fetched[1]],
+            tf.reduce_max(values[fetched[2]]),
+        ]

@@ -91,7 +91,11 @@ for op in ["ArgMax", "ArgMin"]:
 for output_type in ["int16", "uint16"]:
     case("ArgMax", rand((3, 5)), 1, output_type=output_type)
 
-for op, dtypes in {"Cumsum": NUMERIC, "Cumprod": NUMERIC, "CumulativeLogsumexp": REAL_FLOATS}.items():
+for op, dtypes in {
+    "Cumsum": NUMERIC,
+    "Cumprod": NUMERIC,
+    "CumulativeLogsumexp": REAL_FLOATS,
+}.items():
     for t in dtypes:
         case(op, rand((2, 3, 2), t), 1)
     for axis, exclusive, reverse in itertools.product([0, 1, -1], [False, True], [False, True]):

@@ -208,7 +208,9 @@ class Session(contextlib.AbstractContextManager):
 
     def run(self, feeds, fetches, targets=(), tenon_options=None):
         lib, find = self.lib, self.graph.output
-        function, no_metadata = (lib.TN_SessionRun, ()) if tenon_options else (lib.SessionRun, (None,))
+        function, no_metadata = (
+            (lib.TN_SessionRun, ()) if tenon_options else (lib.SessionRun, (None,))
+        )
         inputs = (P * len(feeds))(*map(lib.to_tensor, feeds.values()))
         outputs = (P * len(fetches))()
         try:
