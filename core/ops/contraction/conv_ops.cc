@@ -9,11 +9,6 @@ using enum ConvKind;
 
 constexpr int RankOf(ConvKind kind) { return kind == k3D ? 5 : 4; }
 
-// The first gradient ops of Conv3D take the tensor itself where later ones take its sizes.
-bool TakesSizes(const OpContext& c) {
-  return c.op_name() != "Conv3DBackpropInput" && c.op_name() != "Conv3DBackpropFilter";
-}
-
 template <ConvKind kKind>
 void ForwardShape(ShapeContext& c) {
   const Shape& filter = c.Input(1);
@@ -33,7 +28,6 @@ Kernel ForwardCpu(const BindContext& c) {
 
 // The shape that input `i` of a gradient op gives to its result.
 Shape SizesAt(const ShapeContext& c, int i) {
-  if (!TakesSizes(c)) return c.Input(i);
   Shape sizes = c.ShapeFromValue(i);
   Require(!c.at_run_time() || sizes.is_fully_known(), c.InputName(i),
           " must be a vector of sizes that are not negative, but is ", sizes);
@@ -114,9 +108,10 @@ Kernel FilterGradientCpu(const BindContext& c) {
 #define DEPTHWISE_ATTRS \
   PADDING_ATTRS "data_format: {NHWC, NCHW} = 'NHWC'; dilations: list(int) = [1, 1, 1, 1]"
 #define CONV2D_ATTRS "use_cudnn_on_gpu: bool = true; " DEPTHWISE_ATTRS
-#define STEPS_3D_ATTRS \
-  "strides: list(int) >= 5; padding: {SAME, VALID}; dilations: list(int) = [1, 1, 1, 1, 1]"
-#define CONV3D_ATTRS REAL_T "data_format: {NDHWC, NCDHW} = 'NDHWC'; " STEPS_3D_ATTRS
+#define CONV3D_ATTRS                                                                             \
+  REAL_T                                                                                         \
+      "strides: list(int) >= 5; padding: {SAME, VALID}; data_format: {NDHWC, NCDHW} = 'NDHWC'; " \
+      "dilations: list(int) = [1, 1, 1, 1, 1]"
 
 template <ConvKind kKind>
 constexpr OpSpec Forward(const char* signature, const char* attrs) {
@@ -128,24 +123,22 @@ constexpr OpSpec Forward(const char* signature, const char* attrs) {
 }
 
 template <ConvKind kKind>
-constexpr OpSpec InputGradient(const char* signature, const char* attrs,
-                               const char* value_inputs = "input_sizes") {
+constexpr OpSpec InputGradient(const char* signature, const char* attrs) {
   return {.signature = signature,
           .attrs = attrs,
           .shape = InputGradientShape<kKind>,
           .cpu = InputGradientCpu<kKind>,
-          .value_inputs = value_inputs,
+          .value_inputs = "input_sizes",
           .flags = kHalvesAsFloat};
 }
 
 template <ConvKind kKind>
-constexpr OpSpec FilterGradient(const char* signature, const char* attrs,
-                                const char* value_inputs = "filter_sizes") {
+constexpr OpSpec FilterGradient(const char* signature, const char* attrs) {
   return {.signature = signature,
           .attrs = attrs,
           .shape = FilterGradientShape<kKind>,
           .cpu = FilterGradientCpu<kKind>,
-          .value_inputs = value_inputs,
+          .value_inputs = "filter_sizes",
           .flags = kHalvesAsFloat};
 }
 
@@ -174,10 +167,6 @@ constexpr OpSpec kOps[] = {
     FilterGradient<k3D>(
         "Conv3DBackpropFilterV2(input: T, filter_sizes: int32, out_backprop: T) -> (output: T)",
         CONV3D_ATTRS),
-    InputGradient<k3D>("Conv3DBackpropInput(input: T, filter: T, out_backprop: T) -> (output: T)",
-                       "T: {float16, float32, float64}; " STEPS_3D_ATTRS, ""),
-    FilterGradient<k3D>("Conv3DBackpropFilter(input: T, filter: T, out_backprop: T) -> (output: T)",
-                        "T: {float16, float32, float64}; " STEPS_3D_ATTRS, ""),
 
     Forward<kAnyRank>("Conv(input: T, filter: T) -> (output: T)", REAL_OR_INT_T PADDING_ATTRS
                       "data_format: {CHANNELS_FIRST, CHANNELS_LAST} = 'CHANNELS_LAST'; "

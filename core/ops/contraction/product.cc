@@ -241,10 +241,12 @@ void RunOtherProducts(const ProductPlan& plan, DType dtype, const void* a, const
 // The slower kernel, for other dtypes and for tensors that need stand-ins.
 struct GeneralProduct {
   void operator()(Step& s) const {
-    const DType dtype = s.input(0).dtype();
+    const DType dtype = s.output(0).dtype();
     std::array<Tensor, 2> operands;
     for (int i = 0; i < 2; ++i) {
       operands[i] = s.input(plan.inputs[i]).View();
+      if (operands[i].dtype() != dtype)
+        operands[i] = CallOp1("Cast", {operands[i]}, {{"DstT", dtype}});
       if (conjugate[plan.inputs[i]]) operands[i] = CallOp1("Conj", {operands[i]});
       if (const auto& stand_in = plan.stand_ins[i])
         operands[i] = Rearranged(operands[i], *stand_in);
@@ -275,7 +277,8 @@ struct GeneralProduct {
 Kernel BindProduct(const BindContext& c, std::vector<LoopAxis> axes, const Shape& product,
                    std::array<bool, 2> conjugate) {
   const DType dtype = c.output_dtype(0);
-  if (c.dtype(0) != dtype || c.dtype(1) != dtype) {
+  const bool is_mixed = c.dtype(0) != dtype || c.dtype(1) != dtype;
+  if (is_mixed && dtype != DType::kFloat) {
     Fail(Code::kUnimplemented, "multiplying ", c.dtype(0), " by ", c.dtype(1), " to get ", dtype,
          " is not supported");
   }
@@ -296,7 +299,8 @@ Kernel BindProduct(const BindContext& c, std::vector<LoopAxis> axes, const Shape
   }
   std::optional<FloatProducts> floats;
   if (dtype == DType::kFloat) floats.emplace(c, plan, period);
-  if (floats && std::ranges::none_of(plan.stand_ins, &std::optional<StandIn>::has_value)) {
+  if (floats && !is_mixed &&
+      std::ranges::none_of(plan.stand_ins, &std::optional<StandIn>::has_value)) {
     return [floats = std::move(*floats), tail, inputs = plan.inputs](Step& s) {
       tail.Run(s, [&](void* out, const Epilogue& epilogue) {
         floats.Run(s, s.in(inputs[0]), s.in(inputs[1]), out, epilogue);

@@ -96,6 +96,8 @@ for i in range(60):
     rank = 3 if op == "Conv3D" else 2
     taps = [int(n) for n in rng.integers(1, 5, rank)]
     steps = [int(n) for n in rng.integers(1, 4, rank)]
+    if op == "Conv3D":  # With longer strides, TensorFlow's SAME padding turns negative by mistake.
+        steps = [min(step, size + 1) for step, size in zip(steps, taps, strict=True)]
     ins, outs = (int(n) for n in rng.choice([1, 2, 3, 9, 17], 2))
     attrs = {"padding": str(rng.choice(["SAME", "VALID", "EXPLICIT"][: 5 - rank]))}
     attrs["strides"] = [1, *(steps[:1] * 2 if op.startswith("Depthwise") else steps), 1]
@@ -139,8 +141,6 @@ for t in FLOATS:
 case("Conv2DBackpropInput", i32([5, 5]), rand((2, 2, 3, 2)), rand((1, 4, 4, 2)), **ONES)
 x, w, dy = rand((1, 3, 3, 3, 2)), rand((2, 2, 2, 2, 3)), rand((1, 2, 2, 2, 3))
 case("Conv3DBackpropInputV2", i64(x.shape), w, dy, **ONES_3D)
-case("Conv3DBackpropInput", x, w, dy, **ONES_3D)
-case("Conv3DBackpropFilter", x, w, dy, **ONES_3D)
 case("Conv", x, w, **HALVING_3D)
 case("Conv", rand((2, 3, 4, 4, 2)), rand((3, 3, 2, 5)), batch_dims=2, **HALVING)
 case("Conv", rand((4, 4, 2)), rand((3, 3, 2, 5)), batch_dims=0, **ONES)
@@ -149,7 +149,17 @@ case("Conv", rand((1, 4, 2)), rand((3, 2, 6)), strides=[1, 1, 1], padding="SAME"
 
 # Empty tensors and special values.
 family("Conv2D", (0, 4, 4, 2), (2, 2, 2, 3), **ONES)
-family("DepthwiseConv2dNative", (0, 4, 4, 2), (2, 2, 2, 3), **ONES)
+x, w, dy = rand((0, 4, 4, 2)), rand((2, 2, 2, 3)), rand((0, 3, 3, 6))
+case("DepthwiseConv2dNative", x, w, **ONES)
+# TensorFlow leaves this output uninitialised.
+case(
+    "DepthwiseConv2dNativeBackpropFilter",
+    x,
+    i32(w.shape),
+    dy,
+    **ONES,
+    reference=lambda *_, w=w: np.zeros_like(w),
+)
 case("Conv2D", rand((1, 4, 4, 2)), rand((2, 2, 2, 0)), **ONES)
 case("Conv2D", rand((1, 0, 4, 1)), rand((1, 1, 1, 2)), strides=[1, 1, 1, 1], padding="EXPLICIT",
      explicit_paddings=[0, 0, 1, 1, 0, 0, 0, 0])  # fmt: skip
