@@ -13,10 +13,6 @@ namespace {
 
 // The constants here were tuned with benchmarks/kernels.cc.
 
-// The transformed inputs of a block of tiles should stay in the second-level cache...
-constexpr int64_t kBlockFloats = 48 << 10;
-// ...but a block must have enough tiles to make up for reading all of the weights again.
-constexpr int64_t kMinBlockTiles = 30;
 constexpr int64_t kMaxBlockTiles = 96;
 // The output channels whose products are kept until they are transformed back.
 constexpr int64_t kChunkColumns = 64;
@@ -28,6 +24,15 @@ int64_t CountTiles(const ConvGeometry& geometry, const WinogradTransforms& trans
          DivideRoundingUp(geometry.axes[2].output, transforms.outputs_x);
 }
 
+// A block's transformed inputs should stay in cache, but it must have enough tiles to make up for
+// reading all of the weights again.
+int64_t BlockTiles(const ConvGeometry& geometry, const WinogradTransforms& transforms) {
+  const int64_t tile_floats = transforms.points() * geometry.in_channels;
+  const int64_t least = tile_floats * geometry.out_channels > (256 << 10) ? 48 : 18;
+  return std::min(CountTiles(geometry, transforms),
+                  std::clamp<int64_t>((16 << 10) / tile_floats / 6 * 6, least, kMaxBlockTiles));
+}
+
 class WinogradConvolution : public Convolution {
  public:
   WinogradConvolution(const ConvGeometry& geometry, WinogradTile tile)
@@ -36,9 +41,7 @@ class WinogradConvolution : public Convolution {
         transforms_(TransformsFor(tile)),
         layout_(MatrixLayout::Kind::kPanels, geometry.in_channels, geometry.out_channels, 0),
         tiles_(CountTiles(geometry, transforms_)),
-        block_tiles_(std::min(
-            tiles_, std::clamp(kBlockFloats / (transforms_.points() * geometry.in_channels),
-                               kMinBlockTiles, kMaxBlockTiles))),
+        block_tiles_(BlockTiles(geometry, transforms_)),
         in_stride_(RoundUp(geometry.in_channels, VectorLanes())),
         chunk_panels_(std::max<int64_t>(kChunkColumns / layout_.panel_width(), 1)),
         out_stride_(RoundUp(
