@@ -61,8 +61,11 @@ constexpr Layer kLayers[] = {
     {"3x3 strided", 56, 56, 64, 128, 3, 2},
     {"3x3 grouped", 56, 56, 4, 4, 3, 1, 32},
     {"5x5", 28, 28, 32, 64, 5},
+    {"5x5 strided", 80, 80, 32, 64, 5, 2},
+    {"4x4 strided", 64, 64, 64, 128, 4, 2},
     {"line 3", 1, 1000, 128, 128, 3},
     {"line 7", 1, 1000, 64, 64, 7},
+    {"line 9 thin", 1, 4000, 24, 32, 9},
     {"depthwise 112", 112, 112, 1, 1, 3, 1, 32},
     {"depthwise 112 strided", 112, 112, 1, 1, 3, 2, 96},
     {"depthwise 56", 56, 56, 1, 1, 3, 1, 144},
@@ -72,6 +75,7 @@ constexpr Layer kLayers[] = {
     {"depthwise 7x7", 28, 28, 1, 1, 7, 1, 192},
     {"transposed 2x2", 128, 128, 32, 64, 2, 2, 1, true},
     {"transposed 3x3", 64, 64, 64, 128, 3, 2, 1, true},
+    {"transposed 4x4", 64, 64, 64, 128, 4, 2, 1, true},
     {"transposed narrow", 128, 128, 3, 32, 4, 2, 1, true},
 };
 
@@ -114,7 +118,8 @@ double BestMicroseconds(FunctionRef<void(int64_t)> call) {
 
 void Time(const Layer& layer, const Memory& weights) {
   const ConvGeometry g = GeometryOf(layer);
-  const auto plan = layer.transposed ? Convolution::Transposed(g) : Convolution::Forward(g, true);
+  const auto plan =
+      layer.transposed ? Convolution::Transposed(g, true) : Convolution::Forward(g, true);
   const int64_t filter_size = g.taps() * g.in_channels * g.output_width();
   const Memory filter = Filled(filter_size);
   Memory input = Filled(g.input_pixels() * g.input_width());

@@ -21,10 +21,10 @@ ConvChain::ConvChain(const PerStage<std::optional<ConvGeometry>>& stages)
       depthwise_(Convolution::Forward(middle_, true)),
       out_channels_(middle_.output_width()) {
   if (const auto& expand = stages[kExpand]) {
-    expand_.emplace(expand->Simplified(), DirectConvolution::kForward);
+    expand_.emplace(std::vector{ForwardPass(expand->Simplified())});
   }
   if (const auto& project = stages[kProject]) {
-    project_.emplace(project->Simplified(), DirectConvolution::kForward);
+    project_.emplace(std::vector{ForwardPass(project->Simplified())});
     out_channels_ = project->output_width();
   }
   const auto& [zs, ys, xs] = middle_.axes;

@@ -3,6 +3,8 @@
 #include <numeric>
 #include <utility>
 
+#include "core/base/error.h"
+
 namespace tenon {
 namespace {
 
@@ -52,17 +54,27 @@ ConvPass PassOf(const ConvGeometry& forward, const std::array<int64_t, 3>& phase
     taps = std::move(longer);
     tap_stride *= forward.axes[i].taps;
   }
-  return {Patches(geometry, strides), out_offset, std::move(taps)};
+  return {Patches(geometry, strides), out_offset,          std::move(taps), 1,
+          forward.output_width(),     forward.out_channels};
 }
 
 }  // namespace
+
+std::string ConvPass::view_name() const {
+  return StrCat(std::array{geometry().groups, in_stride, out_stride, group_stride}, tap_offsets);
+}
 
 ConvPass ForwardPass(const ConvGeometry& geometry) {
   std::vector<int64_t> taps(geometry.taps());
   for (int64_t t = 0; t < geometry.taps(); ++t) {
     taps[t] = t * geometry.in_channels * geometry.output_width();
   }
-  return {Patches(geometry, Patches::DenseStrides(geometry)), 0, std::move(taps)};
+  return {Patches(geometry, Patches::DenseStrides(geometry)),
+          0,
+          std::move(taps),
+          geometry.output_width(),
+          1,
+          geometry.out_channels};
 }
 
 std::vector<ConvPass> TransposedPasses(const ConvGeometry& geometry) {

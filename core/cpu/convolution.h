@@ -17,7 +17,8 @@ class Convolution {
   // Picks the algorithm by a fixed cost model. `constant_filter` says that Pack runs only once.
   static std::unique_ptr<Convolution> Forward(const ConvGeometry& geometry, bool constant_filter);
   // The transposed convolution, which maps the geometry's output back to its input.
-  static std::unique_ptr<Convolution> Transposed(const ConvGeometry& geometry);
+  static std::unique_ptr<Convolution> Transposed(const ConvGeometry& geometry,
+                                                 bool constant_filter);
 
   virtual ~Convolution() = default;
 

@@ -7,36 +7,31 @@
 
 namespace tenon {
 
-DirectConvolution::DirectConvolution(const ConvGeometry& geometry, Direction direction)
-    : filter_{nullptr, geometry.output_width(), 1}, group_stride_(geometry.out_channels) {
-  if (direction == kTransposed) std::swap(filter_.row_stride, filter_.column_stride);
-  for (ConvPass& pass :
-       direction == kForward ? std::vector{ForwardPass(geometry)} : TransposedPasses(geometry)) {
-    const ConvGeometry& plain = pass.patches.geometry();
+DirectConvolution::DirectConvolution(std::vector<ConvPass> passes) {
+  for (ConvPass& pass : passes) {
+    const ConvGeometry plain = pass.geometry();
     const MatrixLayout layout = MatrixLayout::Packed(
         plain.taps() * plain.in_channels, plain.out_channels, pass.patches.segment_depth());
     worker_bytes_ =
         std::max(worker_bytes_, pass.patches.ScratchBytes(ProductSplit::MaxRows(layout)));
     passes_.push_back({std::move(pass), layout, packed_size_});
-    packed_size_ += geometry.groups * layout.packed_size();
+    packed_size_ += plain.groups * layout.packed_size();
   }
 }
 
 std::string DirectConvolution::layout_name() const {
-  std::string name = StrCat("direct ", filter_.row_stride, ' ', group_stride_);
-  for (const Pass& pass : passes_) {
-    name += StrCat(';', static_cast<int>(pass.layout.kind()), ' ', pass.layout.columns(),
-                   pass.tap_offsets);
-  }
+  std::string name = "direct";
+  for (const Pass& pass : passes_)
+    name += StrCat(static_cast<int>(pass.layout.kind()), pass.view_name());
   return name;
 }
 
 void DirectConvolution::Pack(const float* filter, float* packed) const {
   for (const Pass& pass : passes_) {
-    for (int64_t group = 0; group < pass.patches.geometry().groups; ++group) {
-      pass.layout.Pack({filter + group * group_stride_, filter_.row_stride, filter_.column_stride,
-                        pass.tap_offsets},
-                       packed + pass.packed_offset + group * pass.layout.packed_size());
+    for (int64_t group = 0; group < pass.geometry().groups; ++group) {
+      pass.layout.Pack(
+          {filter + group * pass.group_stride, pass.in_stride, pass.out_stride, pass.tap_offsets},
+          packed + pass.packed_offset + group * pass.layout.packed_size());
     }
   }
 }
@@ -45,7 +40,7 @@ size_t DirectConvolution::ScratchBytes() const { return worker_bytes_ * ThreadLi
 
 void DirectConvolution::RunTask(const Pass& pass, const ProductSplit::Task& task,
                                 const Operands& operands, std::byte* scratch) {
-  const ConvGeometry& geometry = pass.patches.geometry();
+  const ConvGeometry& geometry = pass.geometry();
   RowBlock block = pass.patches.Block(operands.input, task.first_row, task.rows, scratch);
   const float* weights = operands.packed + pass.packed_offset;
   for (int64_t group = 0; group < geometry.groups; ++group) {
@@ -71,7 +66,7 @@ void DirectConvolution::RunRange(const Pass& pass, int64_t begin, int64_t end,
 void DirectConvolution::Run(const float* input, const float* packed, float* out,
                             const Epilogue& epilogue, std::byte* scratch) const {
   const Operands operands = {input, packed, out, epilogue};
-  const auto pixels_of = [](const Pass& pass) { return pass.patches.geometry().output_pixels(); };
+  const auto pixels_of = [](const Pass& pass) { return pass.geometry().output_pixels(); };
   // Passes read the same input and interleave their outputs, so they take turns on each band.
   const int64_t bands = DivideRoundingUp(pixels_of(passes_[0]), ProductSplit::kMaxRows);
   if (passes_.size() > 1 && bands >= 4 * ThreadLimit()) {
@@ -84,7 +79,7 @@ void DirectConvolution::Run(const float* input, const float* packed, float* out,
     });
   }
   for (const Pass& pass : passes_) {
-    const ProductSplit split(pixels_of(pass), pass.layout, pass.patches.geometry().groups);
+    const ProductSplit split(pixels_of(pass), pass.layout, pass.geometry().groups);
     split.Run([&](const ProductSplit::Task& task, int worker) {
       RunTask(pass, task, operands, scratch + worker * worker_bytes_);
     });
@@ -94,7 +89,7 @@ void DirectConvolution::Run(const float* input, const float* packed, float* out,
 void DirectConvolution::RunPixels(const float* input, const float* packed, int64_t first,
                                   int64_t count, float* out, const Epilogue& epilogue,
                                   std::byte* scratch) const {
-  const int64_t back = -first * passes_[0].patches.geometry().output_width();
+  const int64_t back = -first * passes_[0].geometry().output_width();
   RunRange(passes_[0], first, first + count, {input, packed, out + back, epilogue.At(0, back)},
            scratch);
 }

@@ -10,10 +10,7 @@ namespace tenon {
 // Multiplies each pixel's patch, where it lies in the input, by the filter.
 class DirectConvolution final : public Convolution {
  public:
-  enum Direction : uint8_t { kForward, kTransposed };
-
-  // The geometry must be simplified.
-  DirectConvolution(const ConvGeometry& geometry, Direction direction);
+  explicit DirectConvolution(std::vector<ConvPass> passes);
 
   std::string layout_name() const override;
   int64_t packed_size() const override { return packed_size_; }
@@ -47,8 +44,6 @@ class DirectConvolution final : public Convolution {
                        std::byte* scratch);
 
   std::vector<Pass> passes_;
-  MatrixView filter_;  // Only its strides.
-  int64_t group_stride_;
   int64_t packed_size_ = 0;
   size_t worker_bytes_ = 0;
 };

@@ -21,6 +21,7 @@ class Patches {
   Patches(const ConvGeometry& geometry, const OutputStrides& out_strides);
 
   const ConvGeometry& geometry() const { return geometry_; }
+  const OutputStrides& out_strides() const { return out_strides_; }
   int64_t segments() const { return segments_; }
   // For each group, whose channels start `in_channels` after the previous group's.
   int64_t segment_depth() const { return taps_per_segment_ * geometry_.in_channels; }

@@ -1,5 +1,7 @@
 #include "core/cpu/winograd_transforms.h"
 
+#include <array>
+
 #define HWY_TARGET_INCLUDE "core/cpu/winograd_transforms.cc"
 #include "core/cpu/dispatch.h"
 #include "hwy/foreach_target.h"
@@ -61,14 +63,11 @@ struct SixPoints {
 
   // The filter as a polynomial at x and -x, over the product of x's distances to the other points.
   static HWY_INLINE void FilterPair(const Floats* in, float x, float other, Floats* out) {
-    const Floats square = Splat(x * x);
-    Floats even = in[kTaps - 1];
-    Floats odd = in[kTaps - 2];
-    if constexpr (kTaps == 5) {
-      even = hn::MulAdd(even, square, in[2]);
-      odd = hn::MulAdd(odd, square, in[1]);
-    }
-    even = hn::MulAdd(even, square, in[0]);
+    Floats even = in[0];
+    Floats odd = in[1];
+    if constexpr (kTaps > 2) even = hn::MulAdd(in[2], Splat(x * x), even);
+    if constexpr (kTaps > 3) odd = hn::MulAdd(in[3], Splat(x * x), odd);
+    if constexpr (kTaps > 4) even = hn::MulAdd(in[4], Splat(x * x * x * x), even);
     const Floats scale = Splat(1 / (2 * x * x * (x * x - other * other)));
     out[0] = hn::MulAdd(odd, Splat(x), even) * scale;
     out[1] = hn::NegMulAdd(odd, Splat(x), even) * scale;
@@ -102,12 +101,13 @@ struct SixPoints {
     const Floats sum_b = in[3] + in[4];
     const Floats gap_b = in[3] - in[4];
     out[0] = in[0] + sum_a + sum_b;
-    if constexpr (kOutputs == 2) {
-      out[1] = hn::MulAdd(Splat(kA), gap_a, hn::MulAdd(Splat(kB), gap_b, in[5]));
-    } else {
-      out[1] = hn::MulAdd(Splat(kA), gap_a, Splat(kB) * gap_b);
-      out[2] = hn::MulAdd(Splat(kAA), sum_a, Splat(kBB) * sum_b);
-      out[3] = hn::MulAdd(Splat(kAA * kA), gap_a, hn::MulAdd(Splat(kBB * kB), gap_b, in[5]));
+    float a = kA;
+    float b = kB;
+    TENON_UNROLL
+    for (int i = 1; i < kOutputs; ++i, a *= kA, b *= kB) {
+      const Floats of_b = i % 2 == 1 ? gap_b : sum_b;
+      out[i] = hn::MulAdd(Splat(a), i % 2 == 1 ? gap_a : sum_a,
+                          i == kOutputs - 1 ? hn::MulAdd(Splat(b), of_b, in[5]) : Splat(b) * of_b);
     }
   }
 };
@@ -205,16 +205,27 @@ void TransformOutput(const float* points, int64_t point_stride, int64_t channels
   }
 }
 
-template <typename Y, typename X>
-constexpr WinogradTransforms kTransforms = {
-    Y::kOutputs,          X::kOutputs,          Y::kTaps, X::kTaps, TransformFilter<Y, X>,
-    TransformInput<Y, X>, TransformOutput<Y, X>};
+// The input's transform does not depend on the taps, so six points share one.
+template <int kTaps>
+WinogradTransforms SixPointTransforms(WinogradTile::Span span) {
+  using Axis = SixPoints<kTaps>;
+  if (span == WinogradTile::kBoth) {
+    return {TransformFilter<Axis, Axis>, TransformInput<SixPoints<3>, SixPoints<3>>,
+            TransformOutput<Axis, Axis>};
+  }
+  return {TransformFilter<OnePoint, Axis>, TransformInput<OnePoint, SixPoints<3>>,
+          TransformOutput<OnePoint, Axis>};
+}
 
-// In the order of WinogradTile.
-constexpr WinogradTransforms kAllTransforms[] = {
-    kTransforms<SixPoints<3>, SixPoints<3>>, kTransforms<FourPoints, FourPoints>,
-    kTransforms<SixPoints<5>, SixPoints<5>>, kTransforms<OnePoint, SixPoints<3>>,
-    kTransforms<OnePoint, SixPoints<5>>};
+WinogradTransforms TransformsFor(WinogradTile tile) {
+  if (tile.side() == FourPoints::kPoints) {
+    return {TransformFilter<FourPoints, FourPoints>, TransformInput<FourPoints, FourPoints>,
+            TransformOutput<FourPoints, FourPoints>};
+  }
+  constexpr std::array kByTaps = {SixPointTransforms<2>, SixPointTransforms<3>,
+                                  SixPointTransforms<4>, SixPointTransforms<5>};
+  return kByTaps[tile.taps - 2](tile.span);
+}
 
 }  // namespace
 }  // namespace tenon::HWY_NAMESPACE
@@ -223,9 +234,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tenon {
 
-const WinogradTransforms& TransformsFor(WinogradTile tile) {
-  return (*TENON_DISPATCH(kAllTransforms))[static_cast<int>(tile)];
-}
+WinogradTransforms TransformsFor(WinogradTile tile) { return TENON_DISPATCH(TransformsFor)(tile); }
 
 }  // namespace tenon
 #endif

@@ -9,17 +9,28 @@
 
 namespace tenon {
 
-// Named for the outputs in a tile, and then the filter's taps.
-enum class WinogradTile : uint8_t { k4x4Of3x3, k2x2Of3x3, k2x2Of5x5, k1x4Of1x3, k1x2Of1x5, kNone };
+// The outputs that a tile has along each axis that it spans, and the taps that it takes there.
+struct WinogradTile {
+  enum Span : uint8_t { kBoth, kWidth, kHeight };
+
+  Span span;
+  int outputs;
+  int taps;
+
+  int side() const { return outputs + taps - 1; }
+  int points() const { return span == kBoth ? side() * side() : side(); }
+  friend bool operator==(const WinogradTile&, const WinogradTile&) = default;
+};
+
+inline constexpr WinogradTile kWinogradTiles[] = {
+    {WinogradTile::kBoth, 2, 3},   {WinogradTile::kBoth, 5, 2},   {WinogradTile::kBoth, 4, 3},
+    {WinogradTile::kBoth, 3, 4},   {WinogradTile::kBoth, 2, 5},   {WinogradTile::kWidth, 5, 2},
+    {WinogradTile::kWidth, 4, 3},  {WinogradTile::kWidth, 3, 4},  {WinogradTile::kWidth, 2, 5},
+    {WinogradTile::kHeight, 5, 2}, {WinogradTile::kHeight, 4, 3}, {WinogradTile::kHeight, 3, 4},
+    {WinogradTile::kHeight, 2, 5}};
 
 struct WinogradTransforms {
   static constexpr int kMaxPoints = 36;
-  static constexpr int kMaxOutputs = 16;
-
-  int outputs_y;
-  int outputs_x;
-  int taps_y;
-  int taps_x;
 
   // Packs rows [begin, end) of every point's matrix, from a filter [taps, depth, columns].
   void (*filter)(const float* filter, const MatrixLayout& layout, int64_t begin, int64_t end,
@@ -29,13 +40,9 @@ struct WinogradTransforms {
   // Finishes one tile. `offsets` lists its pixels backwards, the order in which they are stored.
   void (*output)(const float* points, int64_t point_stride, int64_t channels, float* out,
                  const int64_t* offsets, const Epilogue& epilogue);
-
-  int points_y() const { return outputs_y + taps_y - 1; }
-  int points_x() const { return outputs_x + taps_x - 1; }
-  int points() const { return points_y() * points_x(); }
 };
 
-// For the current CpuTarget.
-const WinogradTransforms& TransformsFor(WinogradTile tile);
+// For one of kWinogradTiles and the current CpuTarget.
+WinogradTransforms TransformsFor(WinogradTile tile);
 
 }  // namespace tenon

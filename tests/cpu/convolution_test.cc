@@ -120,31 +120,38 @@ TEST_CASE("Deep convolutions take several passes") {
   CheckForward(draws, g, 1e-3, [&] { return Convolution::Forward(g, false); });
 }
 
-TEST_CASE("Winograd's tiles match plain loops") {
+TEST_CASE("Each of Winograd's tiles serves any filter, stride and dilation") {
   Draws draws;
-  for (int i = 0; i < 60; ++i) {
-    const auto tile = static_cast<WinogradTile>(i % static_cast<int>(WinogradTile::kNone));
-    const WinogradTransforms& transforms = TransformsFor(tile);
-    const bool is_wide = i % 3 == 0;
-    ConvGeometry g = {.batch = draws.Between(1, 2),
-                      .in_channels = draws.OneOf({16, 19, 32}),
-                      .out_channels = is_wide ? draws.Between(129, 150) : draws.Between(16, 40)};
-    g.axes[1] = RandomAxis(draws, draws.Between(1, is_wide ? 9 : 21), transforms.taps_y, 1, 1);
-    g.axes[2] = RandomAxis(draws, draws.Between(1, is_wide ? 9 : 41), transforms.taps_x, 1, 1);
-    CheckForward(draws, g, 2e-4, [&] { return PlanWinograd(g, tile); });
+  for (const WinogradTile& tile : kWinogradTiles) {
+    CAPTURE(tile.span, tile.outputs, tile.taps);
+    for (int i = 0; i < 8; ++i) {
+      const bool is_wide = i % 4 == 0;
+      ConvGeometry g = {.batch = draws.Between(1, 2),
+                        .in_channels = draws.OneOf({16, 19}),
+                        .out_channels = is_wide ? draws.Between(129, 150) : draws.Between(16, 35)};
+      for (const int axis : {1, 2}) {
+        const int64_t outputs = draws.Between(1, is_wide ? 7 : 16 * axis);
+        g.axes[axis] = i < 2 ? RandomAxis(draws, outputs, tile.taps, 1, 1)
+                             : RandomAxis(draws, outputs, draws.Between(1, 6),
+                                          draws.OneOf({1, 1, 2}), draws.OneOf({1, 1, 2, 3}));
+      }
+      if (i == 7) g.axes[0] = RandomAxis(draws, 2, 2, 1, 1);
+      CheckForward(draws, g, 3e-4, [&] { return PlanWinograd(ForwardPass(g), tile); });
+    }
   }
 }
 
 TEST_CASE("Winograd's method is chosen only where it applies and pays") {
-  const auto choose = [](int64_t side, int64_t stride, int64_t in_channels, int64_t out_channels) {
-    const ConvAxis axis = {side * stride, side, 3, stride, 1, 1};
-    return ChooseWinogradTile({1, {{{}, axis, axis}}, 1, in_channels, out_channels});
+  const auto outputs = [](int64_t side, int64_t taps, int64_t in_channels, int64_t out_channels) {
+    const ConvAxis axis = {side, side, taps, 1, 1, taps / 2};
+    const auto tile = ChooseWinogradTile({1, {{{}, axis, axis}}, 1, in_channels, out_channels});
+    return tile ? tile->outputs : 0;
   };
-  CHECK(choose(56, 1, 64, 64) == WinogradTile::k4x4Of3x3);
-  CHECK(choose(14, 1, 512, 512) == WinogradTile::k2x2Of3x3);
-  CHECK(choose(56, 2, 64, 64) == WinogradTile::kNone);
-  CHECK(choose(224, 1, 3, 64) == WinogradTile::kNone);
-  CHECK(choose(4, 1, 16, 16) == WinogradTile::kNone);
+  CHECK(outputs(56, 3, 64, 64) == 4);
+  CHECK(outputs(14, 3, 512, 512) == 2);
+  CHECK(outputs(56, 1, 64, 64) == 0);
+  CHECK(outputs(224, 3, 3, 64) == 0);
+  CHECK(outputs(4, 3, 16, 16) == 0);
 }
 
 ConvChain::PerStage<std::optional<ConvGeometry>> RandomChain(Draws& draws) {
@@ -207,6 +214,11 @@ TEST_CASE("Transposed convolutions match plain loops") {
   Draws draws;
   for (int i = 0; i < 200; ++i) {
     ConvGeometry g = RandomGeometry(draws);
+    // Large enough for Winograd's method, in some phases or in all.
+    if (i % 20 == 1) {
+      const ConvAxis axis = RandomAxis(draws, 20, draws.Between(3, 5), draws.Between(1, 2), 1);
+      g = {.axes = {{{}, axis, axis}}, .in_channels = 48, .out_channels = 56};
+    }
     // Enough pixels for the phases to take turns on bands.
     if (i % 20 == 0) g.batch *= DivideRoundingUp(1600, g.output_pixels());
     INFO(Describe(g));
@@ -216,8 +228,8 @@ TEST_CASE("Transposed convolutions match plain loops") {
         g, [&](int64_t in, int64_t f, int64_t o) { want[in] += t.gradient[o] * t.filter[f]; });
     const RandomEpilogue epilogue(draws, g.input_width(), std::ssize(want));
     epilogue.ApplyToAll(want, g.input_width());
-    CheckEverywhere(want, 1e-4, [&](float* out) {
-      PackAndRun(*Convolution::Transposed(g), t.gradient, t.filter, epilogue, out);
+    CheckEverywhere(want, i % 20 == 1 ? 3e-4 : 1e-4, [&](float* out) {
+      PackAndRun(*Convolution::Transposed(g, i % 20 != 0), t.gradient, t.filter, epilogue, out);
     });
   }
 }

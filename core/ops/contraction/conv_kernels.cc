@@ -21,7 +21,8 @@ Compute FloatConvolution(const BindContext& c, const ConvGeometry& geometry, Con
   const bool is_constant = filter != nullptr && filter->dtype() == DType::kFloat;
   const bool forward = result == ConvResult::kOutput;
   const std::shared_ptr<const Convolution> plan =
-      forward ? Convolution::Forward(geometry, is_constant) : Convolution::Transposed(geometry);
+      forward ? Convolution::Forward(geometry, is_constant)
+              : Convolution::Transposed(geometry, is_constant);
   const int64_t packed_bytes = CheckedMultiply(plan->packed_size(), sizeof(float));
   const auto packed = is_constant ? PackFilter(c, *filter, *plan) : nullptr;
   return [=](Step& s, const void* first, const void* second, void* out, const Epilogue& epilogue) {
