@@ -292,10 +292,11 @@ double Cost(const ConvGeometry& geometry, WinogradTile tile) {
   const auto outs = static_cast<double>(geometry.out_channels);
   const auto lanes = static_cast<double>(VectorLanes());
   // Weights come from memory no faster than a certain number of tiles can use them.
-  const double products = matrices * (std::max(1.05 * tiles, 1.6 * lanes) + 2);
+  const double products = matrices * (std::max(1.05 * tiles, 2 * lanes) + 2);
   // Transforms are bound by the caches, so wider vectors speed them up less than the products.
-  const double transforms =
-      tiles * (10 * matrices / outs + 14 * tile.points() / ins) * (0.5 + lanes / 16);
+  const double vectors = 10 * matrices / outs + 14 * tile.points() / ins;
+  const double calls = 900 * static_cast<double>(tiling.pieces + 1) / (ins * outs);
+  const double transforms = tiles * (vectors + calls) * (0.5 + lanes / 16);
   // Large weights must earn the memory that they take and the time to make them.
   const double bytes = matrices * ins * outs * sizeof(float);
   const bool is_swollen = matrices > 5 * static_cast<double>(geometry.taps());

@@ -116,6 +116,12 @@ struct SixPoints {
 template <int kHeight, int kWidth, int kNewHeight, typename Transform, typename Load>
 HWY_INLINE void TransformColumns(Transform transform, const Load& load,
                                  Floats (&grid)[kNewHeight][kWidth]) {
+  if constexpr (kHeight == 1) {
+    TENON_UNROLL
+    for (int x = 0; x < kWidth; ++x) grid[0][x] = load(x);
+    return;
+  }
+  // A square grid does not fit in registers, so unrolling would only add code.
   _Pragma("GCC unroll 1") for (int x = 0; x < kWidth; ++x) {
     Floats column[kHeight];
     Floats result[kNewHeight];

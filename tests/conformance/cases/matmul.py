@@ -3,8 +3,24 @@
 import itertools
 
 import numpy as np
-from harness import COMPLEXES, FLOATS, HALVES, INDICES, array, case, f32, inf, nan, rand
-from harness import bfloat16, float32, int8, int16, int32, uint8  # fmt: skip
+from harness import (
+    COMPLEXES,
+    FLOATS,
+    HALVES,
+    INDICES,
+    array,
+    bfloat16,
+    case,
+    f32,
+    float32,
+    inf,
+    int8,
+    int16,
+    int32,
+    nan,
+    rand,
+    uint8,
+)
 
 CONTRACTED = FLOATS + HALVES + INDICES + COMPLEXES
 FLIPS = list(itertools.product([False, True], repeat=2))
