@@ -92,7 +92,7 @@ class Benchmark:
     def interleave(
         self, workers: list[Worker], rounds: int, method: str, **arguments: Any
     ) -> dict[Worker, list[float]]:
-        samples = collections.defaultdict(list)
+        samples: dict[Worker, list[float]] = collections.defaultdict(list)
         for _ in range(rounds):
             for worker in workers:
                 samples[worker] += worker.ask(method, **arguments) or []

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import json
 import os
 import sys
@@ -64,7 +65,7 @@ def requests_of(case: Any) -> list[Feeds]:
 
 class Worker:
     def __init__(self, engine: str, library: str, threads: str, call_loop: str) -> None:
-        self.start_engine = lambda: ENGINES[engine](Path(library), int(threads))
+        self.start_engine = functools.partial(ENGINES[engine], Path(library), int(threads))
         self.engine: Engine | None = None
         self.cleanup = contextlib.ExitStack()
         self.repeat_calls = ctypes.CDLL(call_loop).RepeatCalls

@@ -46,8 +46,10 @@ TensorSlice::TensorSlice(Shape full_shape, std::vector<Extent> extents)
   for (int axis = 0; axis < full_shape_.rank(); ++axis) {
     const auto [start, length] = extents_[axis];
     const bool fits = start >= 0 && length >= 0 && length <= full_shape_[axis] - start;
-    Require(fits || (start == 0 && length == kEverything), "the slice ", start, ",", length,
-            " is outside dimension ", axis, " of the shape ", full_shape_);
+    if (fits || (start == 0 && length == kEverything)) continue;
+    // The code is TensorFlow's.
+    Fail(Code::kInternal, "the slice ", start, ",", length, " is outside dimension ", axis,
+         " of the shape ", full_shape_);
   }
 }
 

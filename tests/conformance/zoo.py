@@ -347,6 +347,19 @@ def colour_augmentation(keras, layers, new):
 
 
 @model(KERAS_3)
+def tonal_augmentation(keras, layers, new):
+    x = new(8, 8, 3, choices=np.arange(0.5, 255).tolist())
+    each = [layers.Equalization(), layers.RandomPosterization(4)]
+    return [always_training(layers, layer, x) for layer in each]
+
+
+@model(KERAS_3)
+def tied_and_ternary_weights(keras, layers, new):
+    table = layers.ReversibleEmbedding(11, 6)
+    return table(layers.TernaryDense(6)(table(new(None, choices=range(11)))), reverse=True)
+
+
+@model(KERAS_3)
 def audio_preprocessing(keras, layers, new):
     sound = new(600)
     mel = layers.MelSpectrogram(128, 64, sampling_rate=8000, num_mel_bins=10)(sound)

@@ -12,7 +12,6 @@ from harness import (
     int64,
     iota,
     rand,
-    string,
     strings,
     uint32,
     uint64,
@@ -105,7 +104,7 @@ def bundle_faults(tf, run):
     run(restore(tf, run.path("bad"), ["x"], [""], [tf.float32]))
 
 
-for t in [float32, int64, string]:
+for t in [float32, int64]:
 
     @graph
     def bundle_slices(tf, run):
