@@ -15,3 +15,7 @@ local_repository(
     name = "remote_coverage_tools",
     path = "third_party/coverage_tools",
 )
+
+load("//third_party:python_headers.bzl", "python_headers")
+
+python_headers(name = "python_headers")

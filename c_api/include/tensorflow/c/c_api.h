@@ -4,7 +4,8 @@
  * - The caller owns what TF_New..., TF_Allocate... and TF_Load... return, and frees it with the
  *   matching delete function, which accepts NULL.
  * - Arguments are borrowed for the call only, unless a comment says otherwise.
- * - A function that can fail takes a TF_Status. No function aborts, throws or prints.
+ * - A function that can fail takes a TF_Status, or NULL to ignore it. None aborts, throws or
+ * prints.
  * - A function that fills an array writes no more items than its `max_...` argument allows.
  * - Graphs and sessions are safe to use from many threads. Other objects may be read by many
  *   threads or changed by one. Nothing may be deleted while another thread uses it. */

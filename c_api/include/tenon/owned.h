@@ -1,0 +1,37 @@
+// Ownership of the C API's objects, for C++ callers.
+#ifndef TENON_OWNED_H_
+#define TENON_OWNED_H_
+
+#include <memory>
+
+#include "tenon/tenon.h"
+
+namespace tenon {
+
+struct Deleter {
+  void operator()(TF_Buffer* object) const { TF_DeleteBuffer(object); }
+  void operator()(TF_Graph* object) const { TF_DeleteGraph(object); }
+  void operator()(TF_ImportGraphDefOptions* object) const {
+    TF_DeleteImportGraphDefOptions(object);
+  }
+  void operator()(TF_ImportGraphDefResults* object) const {
+    TF_DeleteImportGraphDefResults(object);
+  }
+  void operator()(TF_Session* object) const { TF_DeleteSession(object, nullptr); }
+  void operator()(TF_SessionOptions* object) const { TF_DeleteSessionOptions(object); }
+  void operator()(TF_Status* object) const { TF_DeleteStatus(object); }
+  void operator()(TF_Tensor* object) const { TF_DeleteTensor(object); }
+  void operator()(TN_Profile* object) const { TN_DeleteProfile(object); }
+  void operator()(TN_RunOptions* object) const { TN_DeleteRunOptions(object); }
+  void operator()(TN_Signatures* object) const { TN_DeleteSignatures(object); }
+  void operator()(TN_Strings* object) const { TN_DeleteStrings(object); }
+  void operator()(TN_TagSets* object) const { TN_DeleteTagSets(object); }
+};
+
+// For example: `Owned<TF_Graph> graph(TF_NewGraph());`
+template <typename T>
+using Owned = std::unique_ptr<T, Deleter>;
+
+}  // namespace tenon
+
+#endif  // TENON_OWNED_H_
