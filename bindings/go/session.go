@@ -1,0 +1,190 @@
+package tenon
+
+// #include "bridge.h"
+import "C"
+
+import (
+	"runtime"
+	"sort"
+	"unsafe"
+)
+
+// Session runs a graph, and holds the values of its variables and tables.
+type Session struct {
+	lifetime
+	c     *C.TF_Session
+	graph *Graph
+}
+
+// SessionOptions configures a session. A nil pointer means the defaults.
+type SessionOptions struct {
+	// Target must be empty: sessions run in this process.
+	Target string
+	// Config is a serialised ConfigProto, of which the thread counts and the timeout are used.
+	Config []byte
+	// Threads, if positive, is the most threads that one run uses. The default is every core.
+	Threads int
+}
+
+// withNative calls create with the native form of the options, and returns the error that it sets.
+func (o *SessionOptions) withNative(create func(*C.TF_SessionOptions, *C.TF_Status)) error {
+	native := C.TF_NewSessionOptions()
+	defer C.TF_DeleteSessionOptions(native)
+	if o != nil {
+		var texts cStrings
+		defer texts.free()
+		C.TF_SetTarget(native, texts.add(o.Target))
+		config := unsafe.Pointer(first(o.Config))
+		if err := check(func(status *C.TF_Status) { C.TF_SetConfig(native, config, C.size_t(len(o.Config)), status) }); err != nil {
+			return err
+		}
+		if o.Threads > 0 {
+			C.TN_SessionOptionsSetThreads(native, cIndex(o.Threads))
+		}
+	}
+	return check(func(status *C.TF_Status) { create(native, status) })
+}
+
+// NewSession returns a session on graph, which may still grow.
+func NewSession(graph *Graph, options *SessionOptions) (*Session, error) {
+	if graph == nil {
+		return nil, errorf(InvalidArgument, "the graph is nil")
+	}
+	if !graph.acquire() {
+		return nil, errClosed("graph")
+	}
+	defer graph.release()
+	var session *C.TF_Session
+	err := options.withNative(func(native *C.TF_SessionOptions, status *C.TF_Status) {
+		session = C.TF_NewSession(graph.c, native, status)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return adoptSession(session, graph), nil
+}
+
+func adoptSession(native *C.TF_Session, graph *Graph) *Session {
+	s := &Session{lifetime: lifetime{open: true}, c: native, graph: graph}
+	runtime.SetFinalizer(s, (*Session).Close)
+	return s
+}
+
+// Run feeds tensors to the graph, runs targets, and returns a new tensor for each of fetches.
+func (s *Session) Run(feeds map[Output]*Tensor, fetches []Output, targets []*Operation) ([]*Tensor, error) {
+	if !s.acquire() {
+		return nil, errClosed("session")
+	}
+	defer s.release()
+
+	fed, err := s.sortedFeeds(feeds)
+	if err != nil {
+		return nil, err
+	}
+	ends := make([]C.TF_Output, 0, len(feeds)+len(fetches))
+	call := newCall(len(feeds), len(fetches))
+	defer call.release()
+	for _, feed := range fed {
+		if !call.feed(feed.value) {
+			return nil, errBadFeed(feed.value, feed.output.Op.Name())
+		}
+		ends = append(ends, feed.output.c())
+	}
+	for _, fetch := range fetches {
+		if err := s.graph.requireOwn(fetch.Op, "a fetch"); err != nil {
+			return nil, err
+		}
+		ends = append(ends, fetch.c())
+	}
+	nodes := make([]*C.TF_Operation, len(targets))
+	for i, target := range targets {
+		if err := s.graph.requireOwn(target, "a target"); err != nil {
+			return nil, err
+		}
+		nodes[i] = target.c
+	}
+
+	status := C.Run(s.c, first(ends), first(call.tensors), C.int(len(feeds)),
+		first(call.results), C.int(len(fetches)), first(nodes), C.int(len(nodes)))
+	if err := takeError(status); err != nil {
+		return nil, err
+	}
+	results := make([]*Tensor, len(fetches))
+	for i := range results {
+		results[i] = adopt(&call.results[i])
+	}
+	return results, nil
+}
+
+// Close waits for running calls, and frees the variables and tables.
+func (s *Session) Close() (err error) {
+	s.close(func() {
+		runtime.SetFinalizer(s, nil)
+		err = check(func(status *C.TF_Status) { C.TF_DeleteSession(s.c, status) })
+	})
+	return err
+}
+
+type feed struct {
+	output Output
+	value  *Tensor
+}
+
+// sortedFeeds undoes a map's random order, for each order would be compiled as its own program.
+func (s *Session) sortedFeeds(feeds map[Output]*Tensor) ([]feed, error) {
+	sorted := make([]feed, 0, len(feeds))
+	for output, value := range feeds {
+		if err := s.graph.requireOwn(output.Op, "a feed"); err != nil {
+			return nil, err
+		}
+		sorted = append(sorted, feed{output, value})
+	}
+	if len(sorted) > 1 {
+		sort.Slice(sorted, func(i, j int) bool {
+			a, b := sorted[i].output, sorted[j].output
+			if a.Op.c == b.Op.c {
+				return a.Index < b.Index
+			}
+			return uintptr(unsafe.Pointer(a.Op.c)) < uintptr(unsafe.Pointer(b.Op.c))
+		})
+	}
+	return sorted, nil
+}
+
+// call holds the tensors of one run, and keeps its feeds open.
+type call struct {
+	held    []*Tensor
+	tensors []*C.TF_Tensor // The feeds, then room for the fetches.
+	results []C.DescribedTensor
+}
+
+func newCall(numFeeds, numFetches int) call {
+	return call{
+		held:    make([]*Tensor, 0, numFeeds),
+		tensors: make([]*C.TF_Tensor, numFeeds+numFetches),
+		results: make([]C.DescribedTensor, numFetches),
+	}
+}
+
+// feed adds the next feed, unless it is nil or closed.
+func (c *call) feed(t *Tensor) bool {
+	if t == nil || !t.acquire() {
+		return false
+	}
+	c.tensors[len(c.held)] = t.c
+	c.held = append(c.held, t)
+	return true
+}
+
+func (c *call) release() {
+	for _, t := range c.held {
+		t.release()
+	}
+}
+
+func errBadFeed(t *Tensor, name string) error {
+	if t == nil {
+		return errorf(InvalidArgument, "the tensor for %q is nil", name)
+	}
+	return errorf(FailedPrecondition, "the tensor for %q is closed", name)
+}
