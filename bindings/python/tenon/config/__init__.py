@@ -1,0 +1,5 @@
+"""Settings for the whole process."""
+
+from tenon.config import threading
+
+__all__ = ["threading"]
