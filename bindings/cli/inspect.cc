@@ -1,0 +1,84 @@
+// `tenon show` and `tenon check`.
+
+#include <iostream>
+
+#include "bindings/cli/elements.h"
+#include "bindings/cli/model.h"
+
+namespace tenon::cli {
+namespace {
+
+void PrintHeading(const MetaGraph& graph, bool is_first) {
+  if (!is_first) std::cout << '\n';
+  std::cout << (graph.tags ? "tags: " + Printable(Join(*graph.tags, ",")) : "frozen graph") << '\n';
+  if (graph.signatures.empty()) std::cout << "  no signatures\n";
+}
+
+void PrintSignature(const TN_Signature* signature) {
+  std::cout << "  signature " << Printable(TN_SignatureKey(signature)) << '\n';
+  std::vector<std::vector<std::string>> rows;
+  const auto add = [&](const char* role, const TN_TensorInfo& info) {
+    rows.push_back({role, info.name, Describe(info.type, info.dims, info.num_dims),
+                    Concat(info.tensor_name, info.output.oper ? "" : " (not in the graph)")});
+  };
+  for (const TN_TensorInfo* input : InputsOf(signature)) add("input", *input);
+  for (const TN_TensorInfo* output : OutputsOf(signature)) add("output", *output);
+  PrintTable(rows, "llll", 4);
+}
+
+// Takes over `ops`. Returns "" if there are none.
+std::string DescribeUnsupported(TN_Strings* ops) {
+  const std::vector<std::string> names = ToVector(Owned<TN_Strings>(ops).get());
+  return names.empty() ? "" : "unsupported ops: " + Join(names, ", ");
+}
+
+// Returns "" if there are none.
+std::string DescribeProblems(const TN_Signature* signature) {
+  const Status status;
+  TN_Strings* ops = TN_SignatureUnsupportedOps(signature, status);
+  if (ops == nullptr) return TF_Message(status);
+  std::vector<std::string> problems = {DescribeUnsupported(ops)};
+  for (const auto& infos : {InputsOf(signature), OutputsOf(signature)}) {
+    for (const TN_TensorInfo* info : infos) {
+      if (info->output.oper == nullptr)
+        problems.push_back(Concat("the graph has no tensor ", info->tensor_name));
+    }
+  }
+  std::erase(problems, "");
+  return Join(problems, "; ");
+}
+
+}  // namespace
+
+int Show(const Options& options) {
+  const std::vector<MetaGraph> graphs = Inspect(options);
+  for (const MetaGraph& graph : graphs) {
+    PrintHeading(graph, &graph == graphs.data());
+    for (const TN_Signature* signature : graph.signatures) PrintSignature(signature);
+  }
+  return 0;
+}
+
+int Check(const Options& options) {
+  bool all_run = true;
+  const std::vector<MetaGraph> graphs = Inspect(options);
+  for (const MetaGraph& graph : graphs) {
+    PrintHeading(graph, &graph == graphs.data());
+    std::vector<std::vector<std::string>> rows;
+    const Status status;
+    const std::string at_load = DescribeUnsupported(
+        status.Check(TN_SignaturesUnsupportedLoadOps(graph.owner.get(), status)));
+    if (!at_load.empty()) rows.push_back({"(loading)", at_load});
+    for (const TN_Signature* signature : graph.signatures) {
+      rows.push_back({TN_SignatureKey(signature), DescribeProblems(signature)});
+    }
+    for (std::vector<std::string>& row : rows) {
+      all_run &= row[1].empty();
+      if (row[1].empty()) row[1] = "ok";
+    }
+    PrintTable(rows, "ll", 2);
+  }
+  return all_run ? 0 : 1;
+}
+
+}  // namespace tenon::cli
