@@ -1,6 +1,9 @@
 #include "core/passes/optimize.h"
 
+#include "core/passes/batch_projections.h"
+#include "core/passes/fold_windows.h"
 #include "core/passes/fuse_elementwise.h"
+#include "core/passes/fuse_epilogues.h"
 #include "core/passes/recognize_activations.h"
 #include "core/passes/recognize_layer_norm.h"
 #include "core/passes/simplify.h"
@@ -11,13 +14,18 @@ namespace {
 using Pass = void (*)(Body&);
 
 // In order. Passes that recognise one op's parts come before those that merge several ops.
+// clang-format off
 constexpr Pass kPasses[] = {
     Simplify,
     RecognizeActivations,
     RecognizeLayerNorm,
+    FoldWindows,
+    BatchProjections,
+    FuseEpilogues,
     FuseResidualIntoLayerNorm,
     FuseElementwise,
 };
+// clang-format on
 
 }  // namespace
 

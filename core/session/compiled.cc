@@ -1,6 +1,8 @@
 #include "core/session/compiled.h"
 
 #include <algorithm>
+#include <cstdio>
+#include <cstdlib>
 
 #include "core/passes/optimize.h"
 
@@ -23,6 +25,9 @@ Compiled::Compiled(const Graph& graph, const LowerRequest& request, Resources& r
   const std::shared_lock lock(graph.mutex());
   Lowered lowered = Lower(graph, request, resources);
   if (request.optimize) Optimize(lowered.module);
+  if (std::getenv("TENON_PRINT_PROGRAMS") != nullptr) {
+    for (const Body& body : lowered.module) std::fputs(StrCat(body, "\n").c_str(), stderr);
+  }
   programs_ = BuildPrograms(lowered.module, request.optimize);
   frozen_ = std::move(lowered.frozen_variables);
 }

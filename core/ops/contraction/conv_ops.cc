@@ -69,9 +69,11 @@ void CheckGradient(const ShapeContext& c, ConvKind kind, const Shape& image, con
 template <ConvKind kKind>
 void InputGradientShape(ShapeContext& c) {
   const Shape sizes = SizesAt(c, 0);
-  const Shape image =
-      kKind == k2D ? CompleteImage(c.attrs(), sizes, c.InputWithRank(1, 4), c.InputWithRank(2, 4))
-                   : WithRank(sizes, RankOf(kKind));
+  Shape image = kKind == k2D
+                    ? CompleteImage(c.attrs(), sizes, c.InputWithRank(1, 4), c.InputWithRank(2, 4))
+                    : WithRank(sizes, RankOf(kKind));
+  // TensorFlow takes the batch from the gradient alone.
+  if (kKind == k2D) image[0] = c.Input(2).dim(0);
   CheckGradient(c, kKind, image, c.Input(1));
   SetProductShape(c, image);
 }
@@ -108,10 +110,10 @@ Kernel FilterGradientCpu(const BindContext& c) {
 #define DEPTHWISE_ATTRS \
   PADDING_ATTRS "data_format: {NHWC, NCHW} = 'NHWC'; dilations: list(int) = [1, 1, 1, 1]"
 #define CONV2D_ATTRS "use_cudnn_on_gpu: bool = true; " DEPTHWISE_ATTRS
-#define CONV3D_ATTRS                                                                             \
-  REAL_T                                                                                         \
-      "strides: list(int) >= 5; padding: {SAME, VALID}; data_format: {NDHWC, NCDHW} = 'NDHWC'; " \
-      "dilations: list(int) = [1, 1, 1, 1, 1]"
+#define CONV3D_ATTRS                                                                         \
+  REAL_T                                                                                     \
+  "strides: list(int) >= 5; padding: {SAME, VALID}; data_format: {NDHWC, NCDHW} = 'NDHWC'; " \
+  "dilations: list(int) = [1, 1, 1, 1, 1]"
 
 template <ConvKind kKind>
 constexpr OpSpec Forward(const char* signature, const char* attrs) {
