@@ -3,13 +3,8 @@
 #include <algorithm>
 #include <charconv>
 
-#include "core/graph/inference.h"
-
 namespace tenon {
 namespace {
-
-// Static inference evaluates shape arithmetic, not weights.
-constexpr size_t kMaxInferredBytes = 64 << 10;
 
 void CheckEdge(const Node& node, int i, const Output& source) {
   const Port& expected = node.op->inputs[i];
@@ -22,18 +17,6 @@ void CheckEdge(const Node& node, int i, const Output& source) {
   if (expected.is_ref && !found.is_ref) {
     Fail(Code::kInvalidArgument, "input '", OpContext(*node.op).InputName(i),
          "' must be a reference, but ", source, " is a value");
-  }
-}
-
-// Exporters record what they inferred, including the shapes of function results.
-void ApplyRecordedShapes(const Node& node, std::span<TensorFacts> outputs) {
-  const AttrValue* recorded = node.op->attrs.Find("_output_shapes");
-  if (recorded == nullptr || recorded->kind() != AttrKind::kShape || !recorded->is_list()) return;
-  for (size_t i = 0; i < std::min(outputs.size(), recorded->list_size()); ++i) {
-    Shape& shape = outputs[i].shape;
-    if (shape.IsCompatibleWith(recorded->Shapes()[i])) {
-      shape = ShapeContext::Merge(shape, recorded->Shapes()[i], "shapes");
-    }
   }
 }
 
@@ -126,43 +109,6 @@ void Graph::RemoveNodesFrom(int first_id) {
     by_name_.erase(nodes_.back()->name);
     facts_.erase(nodes_.back().get());
   }
-}
-
-Shape Graph::ShapeOf(const Output& output) const {
-  CheckOutput(output);
-  const std::lock_guard lock(facts_mutex_);
-  const TensorFacts unknown;
-  Resources no_resources;
-  // An explicit stack, since a chain of nodes can be longer than the call stack is deep.
-  std::vector<const Node*> pending = {output.node};
-  while (!pending.empty()) {
-    const Node* node = pending.back();
-    std::vector<const TensorFacts*> inputs;
-    if (facts_.contains(node)) {
-      pending.pop_back();
-      continue;
-    }
-    for (const Output& input : node->inputs) {
-      if (IsBackEdge(input)) {
-        inputs.push_back(&unknown);
-      } else if (const auto known = facts_.find(input.node); known != facts_.end()) {
-        inputs.push_back(&known->second[input.index]);
-      } else {
-        pending.push_back(input.node);
-      }
-    }
-    if (inputs.size() < node->inputs.size()) continue;
-    try {
-      std::vector<TensorFacts> outputs = InferShapes(*node->op, inputs);
-      ApplyRecordedShapes(*node, outputs);
-      InferValues(*node->op, {node->name, no_resources}, inputs, kMaxInferredBytes, outputs);
-      facts_.emplace(node, std::move(outputs));
-    } catch (Error& error) {
-      error.AddContext(Describe(node->name, *node->op));
-      throw;
-    }
-  }
-  return facts_.at(output.node)[output.index].shape;
 }
 
 }  // namespace tenon
