@@ -190,8 +190,6 @@ std::string_view RoutingName(const TypedOp& op) {
   return name.starts_with("Ref") ? name.substr(3) : name;
 }
 
-bool IsPlaceholder(const TypedOp& op) {
-  return op.name == "Placeholder" || op.name == "PlaceholderV2";
-}
+bool IsPlaceholder(const TypedOp& op) { return op.name == "Placeholder"; }
 
 }  // namespace tenon

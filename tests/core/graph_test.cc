@@ -96,6 +96,36 @@ TEST_CASE("A function that calls itself for ever fails, and takes nothing down")
         Code::kResourceExhausted);
 }
 
+// TensorFlow crashes on this graph, so it is no conformance case.
+TEST_CASE("A function may call itself through a branch") {
+  const auto node = [](const char* name, const char* op, const char* inputs, const char* attrs) {
+    return StrCat("node_def { name: '", name, "' op: '", op, "' input: [", inputs, "]", attrs, "}");
+  };
+  const auto function = [](const char* name, const std::string& nodes, const char* result) {
+    return StrCat("function { signature { name: '", name, "' input_arg { name: 'n' type: 1 }",
+                  "output_arg { name: 'r' type: 1 } }", nodes, "ret { key: 'r' value: '", result,
+                  "' } }");
+  };
+  const char* typed = "attr { key: 'T' value { type: 1 } }";
+  const char* branches = R"(
+    attr { key: 'Tcond' value { type: 1 } } attr { key: 'Tin' value { list { type: 1 } } }
+    attr { key: 'Tout' value { list { type: 1 } } }
+    attr { key: 'then_branch' value { func { name: 'More' } } }
+    attr { key: 'else_branch' value { func { name: 'Zero' } } })";
+  const std::string more =
+      node("one", "Sign", "'n'", typed) + node("less", "Sub", "'n', 'one:y:0'", typed) +
+      node("rest", "SumTo", "'less:z:0'", "") + node("sum", "AddV2", "'n', 'rest:r:0'", typed);
+  TestGraph g;
+  Import(g.graph(), StrCat(kInput, "node { name: 'y' op: 'SumTo' input: 'x' } library {",
+                           function("SumTo", node("if", "If", "'n', 'n'", branches), "if:output:0"),
+                           function("More", more, "sum:z:0"), function("Zero", "", "n"), "}"));
+  for (const float n : {6, 0, 100, 3}) {
+    const Tensor sum =
+        g.Run(g.graph().FindOutput("y"), {{g.graph().FindOutput("x"), Floats({}, n)}});
+    CHECK(sum.scalar<float>() == n * (n + 1) / 2);
+  }
+}
+
 TEST_CASE("Partly known shapes pass through shape arithmetic") {
   TestGraph g;
   const Output x = g.Placeholder({kUnknownDim, 6, 4});

@@ -60,35 +60,14 @@ def nested_calls(tf, run):
 
 
 @graph
-def function_as_op_and_recursion(tf, run):
+def function_as_op(tf, run):
     from tensorflow.python.framework import function
 
     @function.Defun(tf.int32, func_name="Twice")
     def twice(n):
         return 2 * n
 
-    def call_factorial(n):
-        name = tf.compat.v1.NameAttrList(name="Factorial")
-        call = tf.raw_ops.PartitionedCall(args=[n], Tout=[tf.int32], f=name)[0]
-        # TensorFlow's shape inference would follow the recursion for ever.
-        call.op._set_attr("_disable_call_shape_inference", tf.compat.v1.AttrValue(b=True))
-        return call
-
-    @function.Defun(tf.int32, func_name="Again")
-    def again(n):
-        return n * call_factorial(n - 1)
-
-    @function.Defun(tf.int32, func_name="One")
-    def one(n):
-        return tf.ones_like(n)
-
-    @function.Defun(tf.int32, func_name="Factorial")
-    def factorial(n):
-        branches = {"then_branch": again, "else_branch": one}
-        return tf.raw_ops.If(cond=n > 1, input=[n], Tout=[tf.int32], **branches)[0]
-
     run(twice(run.feed(i32(4))))
-    run(factorial(run.feed(i32(6))))
 
 
 @graph
