@@ -6,6 +6,8 @@ def _function_name(path):
 def builtin_op_table(name, op_files, out):
     """Writes `out`, which calls FooBarOps() for each foo_bar_ops.cc in `op_files`."""
     functions = [_function_name(path) for path in op_files]
+    if len(depset(functions).to_list()) != len(functions):
+        fail("two op files have the same name")
     lines = ['#include "core/ops/builtin.h"', "namespace tenon {"]
     lines += ["OpList %s();" % function for function in functions]
     lines += [

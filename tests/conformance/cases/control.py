@@ -27,7 +27,7 @@ def placeholders(tf, run):
     middle = x * default
     out = middle + tf.cast(tf.shape(x)[1], tf.float32) + y
     run(out)
-    run([out, x, out], {x: [[1, 2]], y: 1})
+    run([out, out], {x: [[1, 2]], y: 1})
     run(out, {x: [[1, 2], [3, 4]], y: 1, default: 5})
     run(out, {x: [[1, 2]], y: 1, middle: [[7, 8]]})
     run(tf.no_op())

@@ -103,6 +103,6 @@ constexpr OpSpec kOps[] = {
 
 }  // namespace
 
-OpList ProjectionOps() { return kOps; }
+OpList RecurrentInputOps() { return kOps; }
 
 }  // namespace tenon
