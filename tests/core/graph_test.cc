@@ -41,7 +41,7 @@ TEST_CASE("Every op's spec parses, and no two share a name") {
 TEST_CASE("A failed import names the fault and leaves the graph as it was") {
   const auto [text, message] = GENERATE(table<std::string, std::string>({
       {Unary("y", "Neg", "absent"), "no node named 'absent'"},
-      {Unary("y", "Neg", "x:1"), "output 1 of 'x'"},
+      {Unary("y", "Neg", "x:1"), "output 1 of 'new/x'"},
       {Unary("y", "Neg", "z") + Unary("z", "Neg", "y"), "cycle"},
       {Unary("y", "Mul", "x"), "expected 2 inputs, but got 1"},
       {Unary("x", "Neg", "x"), "two nodes are named 'x'"},
