@@ -10,6 +10,7 @@ namespace tenon {
 namespace {
 
 constexpr int32_t kPhiloxAlgorithm = 1;
+constexpr int32_t kThreeFryAlgorithm = 2;
 constexpr int32_t kAutomaticAlgorithm = 3;
 
 enum class Form : uint8_t { kStateful, kSeeded, kKeyed };
@@ -127,7 +128,7 @@ void MultinomialShape(ShapeContext& c) {
 
 Kernel MultinomialCpu(const BindContext& c) {
   const Shape& shape = c.output_shape(0);
-  const uint64_t reserved = (shape[1] + 3) / 4 * 4 * (c.dtype(0) == DType::kDouble ? 2 : 1);
+  const uint64_t reserved = (shape[1] + 3) / 4 * 4 * 2;  // As TensorFlow rounds; two words each.
   return [source = StreamSource(c), blocks = shape[0] * reserved * kBlocksPerElement](Step& s) {
     FillCategorical(source.Get(s, blocks), s.input(0), s.output(0));
   };
@@ -177,7 +178,9 @@ void SkipShape(ShapeContext& c) {
 
 Kernel SkipCpu(const BindContext& /*c*/) {
   return [](Step& s) {
-    RequirePhilox(s.input(1).ToInt());
+    const int64_t algorithm = s.input(1).ToInt();
+    if (algorithm == kThreeFryAlgorithm) Fail(Code::kUnimplemented, "ThreeFry is not supported");
+    RequirePhilox(algorithm);
     VariableAt(s, 0, DType::kInt64).Update([&](Tensor& value) {
       Require(value.rank() == 1 && value.size() >= kStateSize, "the generator's state must be a ",
               "vector of at least ", kStateSize, " elements, but is ", value);

@@ -29,4 +29,16 @@ Variable& VariableAt(const Step& s, int input, DType dtype) {
   return variable;
 }
 
+void RequireExists(const Variable& variable) {
+  if (variable.is_initialized()) return;
+  Fail(Code::kNotFound, "variable '", variable.name(),
+       "' has no value; run its initialiser or restore it from a checkpoint");
+}
+
+Variable& VariableToUpdate(const Step& s, int input, DType dtype) {
+  Variable& variable = VariableAt(s, input, dtype);
+  if (s.num_outputs() == 0) RequireExists(variable);
+  return variable;
+}
+
 }  // namespace tenon

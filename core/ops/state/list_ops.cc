@@ -337,12 +337,12 @@ void Gather(Step& s, DType dtype) {
   StackItems(s, list, s.input(2), items);
 }
 
-// An element that is not set has as many rows as all the others, or else as `leading_dims` says.
+// An element that is not set has as many rows as `leading_dims` says, or else as all the others.
 void ConcatItems(Step& s, const TensorList& list, const Shape& given,
                  std::span<const int64_t> leading_dims) {
   Require(!given.is_scalar() && !list.element_shape.is_scalar(), "cannot concatenate scalars");
   Shape row = ShapeContext::Merge(list.element_shape.Sub(1), given.Sub(1), kElementShapes);
-  Dim usual_length = list.element_shape.dim(0);
+  Dim usual_length = given.dim(0);
   bool lengths_vary = false;
   for (const Tensor& item : list.items) {
     if (!item) continue;
@@ -357,8 +357,8 @@ void ConcatItems(Step& s, const TensorList& list, const Shape& given,
 
   const std::span<int64_t> lengths = s.Allocate(1, {list.size()}).values<int64_t>();
   for (int64_t i = 0; i < list.size(); ++i) {
-    lengths[i] = list.items[i] ? list.items[i].dim(0) : usual_length;
-    if (lengths[i] == kUnknownDim && i < leading_dims.size()) lengths[i] = leading_dims[i];
+    const Dim unset_length = i < leading_dims.size() ? leading_dims[i] : usual_length;
+    lengths[i] = list.items[i] ? list.items[i].dim(0) : unset_length;
     Require(lengths[i] >= 0, "element ", i, " is not set, and leading_dims gives no length for it");
   }
   const int64_t total = std::accumulate(lengths.begin(), lengths.end(), int64_t{0}, CheckedAdd);
@@ -376,7 +376,10 @@ Kernel ConcatCpu(const BindContext& c) {
 }
 
 void ConcatV2(Step& s, DType dtype) {
-  ConcatItems(s, ListAt(s, dtype), ShapeArgument(s.input(1)), s.input(2).values<int64_t>());
+  const TensorList& list = ListAt(s, dtype);
+  const Shape shape =
+      ShapeContext::Merge(list.element_shape, ShapeArgument(s.input(1)), kElementShapes);
+  ConcatItems(s, list, shape, s.input(2).values<int64_t>());
 }
 
 constexpr const char* kElementAttr = "element_dtype: type";

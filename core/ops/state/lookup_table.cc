@@ -70,6 +70,7 @@ void LookupTable::Find(const Tensor& keys, const Tensor& fallback, Tensor& value
   const std::shared_lock lock(mutex_);
   CheckFind(keys);
   const size_t row = map_.value_bytes();
+  const size_t fallback_stride = one_fallback || !has_fallback_per_key() ? 0 : row;
   const double nanos_per_key = (keys.dtype() == DType::kString ? 20 : 5) + 0.1 * row;
   ParallelFor(CountKeys(keys), nanos_per_key, [&](int64_t begin, int64_t end) {
     std::array<int64_t, 32> batch;
@@ -77,7 +78,7 @@ void LookupTable::Find(const Tensor& keys, const Tensor& fallback, Tensor& value
       const std::span entries(batch.data(), std::min<size_t>(batch.size(), end - begin));
       map_.Find(keys.data() + begin * map_.key_bytes(), entries);
       for (const int64_t entry : entries) {
-        const std::byte* other = fallback.data() + (one_fallback ? 0 : begin * row);
+        const std::byte* other = fallback.data() + begin * fallback_stride;
         CopyRow(values.dtype(), row, values.data() + begin++ * row,
                 entry == RowMap::kAbsent ? other : map_.value(entry));
       }

@@ -46,6 +46,9 @@ class LookupTable : public Destructible {
   int64_t CountKeys(const Tensor& keys) const;
   int64_t CountEntries(const Tensor& keys, const Tensor& values) const;
 
+  // TensorFlow's other kinds accept a fallback for each key, but use only the first.
+  virtual bool has_fallback_per_key() const { return true; }
+
   // These are called with the lock held.
   virtual void CheckFind(const Tensor& /*keys*/) const {}
   virtual void BeforeInsert(const Tensor& /*keys*/) {}
@@ -71,6 +74,7 @@ class StaticTable final : public LookupTable {
   void Destroy() override;
 
  private:
+  bool has_fallback_per_key() const override { return false; }
   void CheckFind(const Tensor& keys) const override;
 
   bool initialized_ = false;
@@ -94,6 +98,7 @@ class DenseTable final : public LookupTable {
   std::pair<Tensor, Tensor> Export() const override;
 
  private:
+  bool has_fallback_per_key() const override { return false; }
   void CheckFind(const Tensor& keys) const override { RequireUnreserved(keys); }
   void BeforeInsert(const Tensor& keys) override;
   bool IsReserved(const std::byte* key) const;

@@ -18,7 +18,7 @@ struct Stretch {
   int64_t count;
 };
 
-// An empty stretch only validates the scalars.
+// An empty stretch validates the scalars.
 using RuleFunction = void (*)(const Stretch& stretch, const std::byte* scalars, bool option);
 
 // Such a rule is vectorised only when its power is a square root.
@@ -47,6 +47,9 @@ template <template <typename> typename Rule, typename T>
 void RunRule(const Stretch& stretch, const std::byte* scalars, bool option) {
   constexpr bool kHasOption = *Rule<T>::kOption != '\0';
   constexpr int kVectorLanes = std::is_floating_point_v<T> ? 16 / sizeof(T) : 1;
+  if constexpr (requires { &Rule<T>::Validate; }) {
+    if (stretch.count == 0) Rule<T>(reinterpret_cast<const T*>(scalars), option).Validate();
+  }
   const auto sweep = [&]<int kLanes>(int64_t first, int64_t count) {
     const auto at = [&](int i) {
       return i < Rule<T>::kVariables ? reinterpret_cast<T*>(stretch.variables[i]) + first : nullptr;
@@ -124,7 +127,7 @@ class ApplyKernel {
   void operator()(Step& s) {
     ReadScalars(s);
     std::array<Variable*, kMaxVariables> variables{};
-    for (int i = 0; i < args_.num_variables; ++i) variables[i] = &VariableAt(s, i, dtype_);
+    for (int i = 0; i < args_.num_variables; ++i) variables[i] = &VariableToUpdate(s, i, dtype_);
     const Tensor& grad = s.input(args_.grad);
     Variable::Update(
         std::span(variables.data(), args_.num_variables), [&](std::span<Tensor* const> values) {
@@ -165,7 +168,7 @@ class ApplyKernel {
       }
       to += widen ? sizeof(float) : SizeOf(dtype_);
     }
-    rule_({}, scalars_.data(), option_);
+    if (args_.is_sparse) rule_({}, scalars_.data(), option_);
   }
 
   // Threads share out the variable's rows, so repeated indices are still applied in order.

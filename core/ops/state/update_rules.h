@@ -1,8 +1,10 @@
 // The optimizers' formulas, for one element. Each serves its dense, sparse, reference and resource
 // ops. A rule is built from the op's scalar inputs, in order, and its one boolean attribute.
+// As in TensorFlow, only the sparse ops call its Validate.
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <complex>
 
@@ -166,7 +168,8 @@ struct ProximalAdagrad : UpdateRule {
   static constexpr int kVariables = 2;
   static constexpr TypeSet kTypes = kFloats;
   ProximalAdagrad(const T* scalars, bool /*option*/)
-      : rate(scalars[0]), l1(scalars[1]), l2(scalars[2]) {
+      : rate(scalars[0]), l1(scalars[1]), l2(scalars[2]) {}
+  void Validate() const {
     Require(rate > 0, "lr must be positive, but is ", rate);
     RequireRegularizers(l1, l2);
   }
@@ -190,9 +193,9 @@ struct Ftrl : UpdateRule {
         shrinkage(shrinkage),
         power(scalars[power_at]),
         scale(scaled ? scalars[0] : 1),
-        divisor(scaled ? 1 : scalars[0]) {
-    Require(scalars[0] > 0 || (scaled && scalars[0] == 0), "lr must be positive, but is ",
-            scalars[0]);
+        divisor(scaled ? 1 : scalars[0]) {}
+  void Validate() const {
+    Require(scale >= 0 && divisor > 0, "lr must be positive, but is ", scale * divisor);
     RequireRegularizers(l1, l2);
     Require(shrinkage >= 0, "l2_shrinkage must not be negative, but is ", shrinkage);
     Require(power <= 0, "lr_power must not be positive, but is ", power);
@@ -204,9 +207,10 @@ struct Ftrl : UpdateRule {
     linear += (grad + 2 * shrinkage * var) * scale - (after - before) / divisor * var;
     const T threshold = l1 * scale;
     const T quadratic = after / divisor + 2 * l2 * scale;
-    // Within the threshold this is 0 / 1, which needs no branch around the division.
-    const T excess = std::min(std::max(T(linear), -threshold), T(threshold)) - linear;
-    var = excess / (quadratic + T(excess == 0));
+    // A mask, since a branch around the division would stop vectorisation.
+    using Bits = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
+    const T solved = (std::copysign(T(1), linear) * threshold - linear) / quadratic;
+    var = std::bit_cast<T>(std::bit_cast<Bits>(solved) & -Bits{std::abs(linear) > threshold});
   }
   T Root(T accum) const { return is_square_root ? std::sqrt(accum) : std::pow(accum, -power); }
   T l1, l2, shrinkage, power;

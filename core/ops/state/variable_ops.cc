@@ -98,7 +98,7 @@ template <bool kSubtract>
 Kernel AccumulateCpu(const BindContext& /*c*/) {
   return [](Step& s) {
     const Tensor& change = s.input(1);
-    Variable& variable = VariableAt(s, 0, change.dtype());
+    Variable& variable = VariableToUpdate(s, 0, change.dtype());
     variable.Update([&](Tensor& value) {
       RequireFits(variable, value.shape(), change);
       Accumulate(value, change, kSubtract);
@@ -121,7 +121,9 @@ void VariableShapeShape(ShapeContext& c) {
 
 Kernel VariableShapeCpu(const BindContext& c) {
   return [dtype = c.output_dtype(0)](Step& s) {
-    s.input(0).object<Variable>().Inspect([&](const Tensor& value) {
+    const auto& variable = s.input(0).object<Variable>();
+    RequireExists(variable);
+    variable.Inspect([&](const Tensor& value) {
       s.SetOutput(0, Tensor::FromInts(dtype, {value.rank()}, value.shape().dims()));
     });
   };
@@ -131,9 +133,7 @@ Kernel DestroyResourceCpu(const BindContext& c) {
   return [must_exist = !c.attrs().Bool("ignore_lookup_error")](Step& s) {
     Object* resource = s.input(0).scalar<ObjectRef>().get();
     if (auto* variable = dynamic_cast<Variable*>(resource)) {
-      if (must_exist && !variable->is_initialized()) {
-        Fail(Code::kNotFound, "variable ", variable->name(), " does not exist");
-      }
+      if (must_exist) RequireExists(*variable);
       variable->Assign({});
     } else if (auto* destructible = dynamic_cast<Destructible*>(resource)) {
       destructible->Destroy();

@@ -15,9 +15,11 @@ constexpr int64_t kLineNumber = -1;
 std::vector<std::string_view> SplitLines(std::string_view text, int64_t limit) {
   std::vector<std::string_view> lines;
   while (!text.empty() && std::ssize(lines) != limit) {
-    lines.push_back(text.substr(0, text.find('\n')));
-    Require(!lines.back().empty(), "line ", lines.size(), " is empty");
-    text.remove_prefix(std::min(text.size(), lines.back().size() + 1));
+    std::string_view line = text.substr(0, text.find('\n'));
+    text.remove_prefix(std::min(text.size(), line.size() + 1));
+    if (line.ends_with('\r')) line.remove_suffix(1);
+    Require(!line.empty(), "line ", lines.size() + 1, " is empty");
+    lines.push_back(line);
   }
   return lines;
 }
@@ -66,8 +68,7 @@ std::pair<Tensor, Tensor> ReadVocabulary(const std::string& path, const Attrs& a
   const std::string& delimiter = attrs.String("delimiter");
   Require(delimiter.size() == 1, "the delimiter must be one byte, but is '", delimiter, "'");
   Require(!path.empty(), "the vocabulary's file name is empty");
-  std::string text = ReadWholeFile(path);
-  std::erase(text, '\r');  // Wherever it stands, as TensorFlow does.
+  const std::string text = ReadWholeFile(path);
   try {
     const int64_t size = attrs.Int("vocab_size");
     const std::vector<std::string_view> lines = SplitLines(text, size);
