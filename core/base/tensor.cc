@@ -16,6 +16,17 @@ static_assert(sizeof(ObjectRef) == SizeOf(DType::kResource));
 // Gives empty tensors an address.
 alignas(kAlignment) constexpr std::byte kNoElements[kAlignment] = {};
 
+// Most strings are tokens that lie within their cells, and so can be copied as plain bytes.
+void CopyStrings(TString* to, const TString* from, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) {
+    if (from[i].kind() == TString::Kind::kSmall && to[i].kind() != TString::Kind::kLarge) {
+      std::memcpy(static_cast<void*>(to + i), from + i, sizeof(TString));
+    } else {
+      to[i] = from[i];
+    }
+  }
+}
+
 }  // namespace
 
 Tensor::Tensor(DType dtype, const Shape& shape) {
@@ -208,7 +219,7 @@ void CopyElements(DType dtype, void* to, const void* from, int64_t count) {
   if (IsPlain(dtype)) {
     std::memcpy(to, from, count * SizeOf(dtype));
   } else if (dtype == DType::kString) {
-    std::copy_n(static_cast<const TString*>(from), count, static_cast<TString*>(to));
+    CopyStrings(static_cast<TString*>(to), static_cast<const TString*>(from), count);
   } else {
     std::copy_n(static_cast<const ObjectRef*>(from), count, static_cast<ObjectRef*>(to));
   }
@@ -219,7 +230,10 @@ void ClearElements(DType dtype, void* to, int64_t count) {
   if (IsPlain(dtype)) {
     std::memset(to, 0, count * SizeOf(dtype));
   } else if (dtype == DType::kString) {
-    for (TString& text : std::span(static_cast<TString*>(to), count)) text.Clear();
+    for (TString& text : std::span(static_cast<TString*>(to), count)) {
+      if (text.kind() == TString::Kind::kLarge) text.Clear();
+    }
+    std::memset(to, 0, count * sizeof(TString));
   } else {
     std::fill_n(static_cast<ObjectRef*>(to), count, nullptr);
   }

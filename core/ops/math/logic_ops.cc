@@ -61,10 +61,27 @@ void EqualShape(ShapeContext& c) {
   if (fit == Fit::kNo) c.SetOutput(0, {});
 }
 
+// Masks compare many strings with one, such as "". Broadcasting would take them one at a time.
+Kernel CompareWithOneString(int one, bool result_if_equal) {
+  return [one, result_if_equal](Step& s) {
+    const std::string_view wanted = *s.in<TString>(one);
+    bool* out = s.out<bool>(0);
+    for (const TString& text : s.input(1 - one).values<TString>()) {
+      *out++ = (text.size() == wanted.size() && (wanted.empty() || text.view() == wanted)) ==
+               result_if_equal;
+    }
+  };
+}
+
 template <const auto& kFunction>
 Kernel EqualCpu(const BindContext& c) {
   if (Broadcasts(c.shape(0), c.shape(1)) == Fit::kNo) {
     return [](Step& s) { *s.out<bool>(0) = kFunction(0, 1); };
+  }
+  for (const int i : {1, 0}) {
+    if (c.dtype(i) == DType::kString && c.shape(i).num_elements() == 1) {
+      return CompareWithOneString(i, kFunction(0, 0));
+    }
   }
   return OnBits < kFunction, kUnsigned | kFloats | kComplexes | Types(DType::kString) > (c);
 }
