@@ -2,6 +2,16 @@
 
 namespace tenon {
 
+int WriteUniformSplits(Step& s, const Shape& shape) {
+  int output = 0;
+  for (int64_t rows = 1; output + 1 < shape.rank(); ++output) {
+    rows = CheckedMultiply(rows, shape[output]);
+    IndexWriter splits(s.Allocate(output, {CheckedAdd(rows, 1)}));
+    for (int64_t row = 0; row <= rows; ++row) splits.Append(row * shape[output + 1]);
+  }
+  return output;
+}
+
 void CheckRowSplitsWithin(const Indices& splits, int64_t values, std::string_view name) {
   Require(splits.size() > 0, name, " cannot be empty");
   int64_t previous = 0;

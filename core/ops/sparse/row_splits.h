@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "core/base/dispatch.h"
+#include "core/graph/kernel.h"
 
 namespace tenon {
 
@@ -27,6 +28,10 @@ class IndexWriter {
   int64_t size_ = 0;
   bool wide_;
 };
+
+// Makes the first outputs the row splits that nest a dense `shape`, one for each axis but the
+// first. Returns how many it made.
+int WriteUniformSplits(Step& s, const Shape& shape);
 
 // Throws unless there are splits, and they rise from 0 to exactly `values`.
 void CheckRowSplitsCover(const Indices& splits, int64_t values, std::string_view name);

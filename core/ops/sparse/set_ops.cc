@@ -78,7 +78,7 @@ SetOperation FindOperation(std::string name) {
                                           {"b-a", false, false, true},
                                           {"intersection", false, true, false},
                                           {"union", true, true, true}};
-  for (char& c : name) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  for (char& c : name) c = ToLower(c);
   for (const SetOperation& operation : kOperations) {
     if (operation.name == name) return operation;
   }
@@ -110,10 +110,7 @@ void WriteSets(Step& s, const Shape& outer, const std::vector<int64_t>& sets,
   for (int64_t i = 0, column = 0; i < count; ++i, index += rank) {
     column = i > 0 && sets[i] == sets[i - 1] ? column + 1 : 0;
     widest = std::max(widest, column + 1);
-    index[rank - 1] = column;
-    for (int64_t axis = rank - 2, rest = sets[i]; axis >= 0; rest /= outer[axis--]) {
-      index[axis] = rest % outer[axis];
-    }
+    *WriteCoordinates(sets[i], outer.dims(), index) = column;
   }
   Tensor& values = s.Allocate(1, {count});
   const size_t bytes = SizeOf(values.dtype());

@@ -63,10 +63,8 @@ void RaggedFillEmptyRowsShape(ShapeContext& c) {
   const Dim count = c.Merge(c.InputWithRank(0, 1)[0], c.InputWithRank(1, 1)[0],
                             "the numbers of row ids and values");
   c.InputWithRank(2, 0);
-  const std::optional<int64_t> rows = c.IntValue(2);
-  Require(rows.value_or(0) >= 0, "nrows is negative: ", rows.value_or(0));
   c.SetOutput(0, {kUnknownDim});
-  SetFilledRowOutputs(c, count, rows.value_or(kUnknownDim));
+  SetFilledRowOutputs(c, count, c.at_run_time() ? RequestedLength(c, 2) : kUnknownDim);
 }
 
 // Row ids are sparse indices of rank 1, so this serves both ops.

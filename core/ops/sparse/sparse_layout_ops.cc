@@ -40,14 +40,10 @@ void Reshape(Step& s) {
   if (std::ranges::equal(from, to)) return CopyElements(DType::kInt64, out, in, s.input(0).size());
   if (s.output(0).size() == 0) return;
   Require(std::ranges::find(to, 0) == to.end(), "no index lies within the shape ", from);
-  for (int64_t left = s.input(0).shape()[0]; left > 0; --left, out += to.size()) {
+  for (int64_t left = s.input(0).shape()[0]; left > 0; --left) {
     int64_t offset = 0;
     for (const int64_t dim : from) offset = offset * dim + *in++;
-    for (size_t axis = to.size() - 1; axis > 0; --axis) {
-      out[axis] = offset % to[axis];
-      offset /= to[axis];
-    }
-    out[0] = offset;
+    out = WriteCoordinates(offset, to, out);
   }
 }
 
@@ -121,6 +117,7 @@ void SliceShape(ShapeContext& c) {
     c.Merge(dims.rank, c.InputWithRank(i, 1)[0], "the rank and the lengths of start and size");
   }
   SetSparseOutput(c, {kUnknownDim, c.InputWithRank(2, 1)[0]});
+  c.SetOutput(2, c.Input(2));
 }
 
 void Slice(Step& s) {
@@ -156,6 +153,7 @@ void SplitShape(ShapeContext& c) {
   const int parts = c.num_outputs() / 3;
   for (int i = 0; i < parts; ++i) {
     SetSparseOutput(c, {kUnknownDim, c.InputWithRank(3, 1)[0]}, ListedPorts(i, parts));
+    c.SetOutput(ListedPorts(i, parts).shape, c.Input(3));
   }
 }
 

@@ -31,6 +31,18 @@ Shape ToDenseShape(Coordinates dims);
 // The position of element `entry` in a dense tensor. Throws if `index` lies outside it.
 int64_t DenseOffset(Coordinates index, Coordinates dims, int64_t entry);
 
+// The reverse, for dimensions that are all positive. Returns the end of what it wrote.
+inline int64_t* WriteCoordinates(int64_t offset, Coordinates dims, int64_t* index) {
+  if (dims.empty()) return index;
+  for (size_t axis = dims.size() - 1; axis > 0; --axis) {
+    const int64_t dim = dims[axis];
+    index[axis] = offset % dim;
+    offset /= dim;
+  }
+  index[0] = offset;
+  return index + dims.size();
+}
+
 // A view: it owns nothing.
 class SparseTensor {
  public:

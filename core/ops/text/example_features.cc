@@ -283,7 +283,10 @@ void FeatureParser::LayOut(Step& s, const FeatureSpec& spec, Cell* cells) const 
     s.Allocate(spec.indices, {total, s.input(0).rank() + 1});
     return WriteSparseShape(s.output(spec.extent), {examples, widest});
   }
-  IndexWriter splits(s.Allocate(spec.indices, {examples + 1}));
+  // A single example's values are not ragged, and TensorFlow gives them no splits.
+  const bool is_batch = s.input(0).rank() > 0;
+  IndexWriter splits(s.Allocate(spec.indices, {is_batch ? examples + 1 : 0}));
+  if (!is_batch) return;
   splits.Append(0);
   for (int64_t i = 0; i < examples; ++i) splits.Append(cell(i).end);
 }

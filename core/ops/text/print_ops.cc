@@ -27,9 +27,14 @@ void AppendElement(std::string& out, const Tensor& tensor, int64_t index, bool q
   });
 }
 
-// Shows the first `limit` elements on one line, as in "[[1 2][3...]]"; all if it is negative.
+// A negative limit is none.
+int64_t ClampLimit(int64_t limit, const Tensor& tensor) {
+  return limit < 0 ? tensor.size() : std::min(limit, tensor.size());
+}
+
+// Shows the first `limit` elements on one line, as in "[[1 2][3...]]".
 void AppendLeadingElements(std::string& out, const Tensor& tensor, int64_t limit) {
-  const int64_t shown = limit < 0 ? tensor.size() : std::min(limit, tensor.size());
+  const int64_t shown = ClampLimit(limit, tensor);
   // How many of the inner dimensions start or end at this element.
   const auto boundaries = [&](int64_t index) {
     int count = 0;
@@ -57,7 +62,7 @@ void AppendLeadingElements(std::string& out, const Tensor& tensor, int64_t limit
 
 // Shows `edge` elements at both ends of each dimension from `axis` on, as NumPy does.
 void AppendEdges(std::string& out, const Tensor& tensor, int64_t edge, int axis, int64_t first) {
-  if (axis == tensor.rank()) return AppendElement(out, tensor, first, /*quote_strings=*/axis > 0);
+  if (axis == tensor.rank()) return AppendElement(out, tensor, first, /*quote_strings=*/true);
   const AxisSplit split = tensor.shape().SplitAt(axis);
   const std::string gap = axis + 1 == tensor.rank() ? " "
                                                     : std::string(tensor.rank() - axis - 1, '\n') +
@@ -164,11 +169,7 @@ Kernel StringFormatCpu(const BindContext& c) {
   return [parts = SplitTemplate(c.attrs()), edge = c.attrs().Int("summarize")](Step& s) {
     std::string text(parts[0]);
     for (int i = 0; i < s.num_inputs(); ++i) {
-      if (s.input(i).size() == 0) {
-        text += "[]";
-      } else {
-        AppendEdges(text, s.input(i), edge, 0, 0);
-      }
+      AppendEdges(text, s.input(i), ClampLimit(edge, s.input(i)), 0, 0);
       text += parts[i + 1];
     }
     SetText(*s.out<TString>(0), text);

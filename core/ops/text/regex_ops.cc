@@ -1,5 +1,6 @@
 #include <re2/re2.h>
 
+#include <array>
 #include <mutex>
 
 #include "core/ops/text/strings.h"
@@ -9,22 +10,77 @@ namespace {
 
 re2::StringPiece ToPiece(std::string_view text) { return {text.data(), text.size()}; }
 
+// Whether a valid pattern is one class in brackets and nothing more.
+bool IsOneClass(std::string_view pattern) {
+  if (!pattern.starts_with('[') || pattern.starts_with("[^") || pattern.starts_with("[]")) {
+    return false;
+  }
+  size_t at = 1;
+  for (; at < pattern.size() && pattern[at] != ']'; ++at) {
+    if (pattern[at] == '\\') {
+      ++at;
+    } else if (pattern.substr(at, 2) == "[:") {
+      at = std::min(pattern.find(":]", at + 2), pattern.size()) + 1;
+    }
+  }
+  return at + 1 == pattern.size();
+}
+
+struct Regex {
+  explicit Regex(std::string_view pattern) : compiled(ToPiece(pattern), RE2::Quiet) {
+    std::string lowest;
+    std::string highest;
+    is_ascii_class = compiled.ok() && IsOneClass(pattern) &&
+                     compiled.PossibleMatchRange(&lowest, &highest, 8) && highest < "\x80";
+    for (int byte = 0; is_ascii_class && byte < 128; ++byte) {
+      in_class[byte] = RE2::FullMatch(std::string(1, static_cast<char>(byte)), compiled);
+    }
+  }
+
+  RE2 compiled;
+  // Text preprocessing strips punctuation with such a pattern, for which a table is much quicker.
+  bool is_ascii_class;
+  std::array<bool, 256> in_class = {};
+};
+
+void Replace(const Regex& regex, std::string_view in, std::string_view rewrite, bool is_global,
+             std::string& out) {
+  if (!is_global || !regex.is_ascii_class || rewrite.find('\\') != std::string_view::npos) {
+    out = in;
+    if (is_global) {
+      RE2::GlobalReplace(&out, regex.compiled, ToPiece(rewrite));
+    } else {
+      RE2::Replace(&out, regex.compiled, ToPiece(rewrite));
+    }
+    return;
+  }
+  out.clear();
+  size_t begin = 0;
+  for (size_t at = 0; at < in.size(); ++at) {
+    if (!regex.in_class[static_cast<uint8_t>(in[at])]) continue;
+    out.append(in, begin, at - begin).append(rewrite);
+    begin = at + 1;
+  }
+  out.append(in, begin);
+}
+
 // A node's latest pattern. It is compiled on first use, since savers hold patterns that never run,
 // and outlives the node's bindings, since compiling costs far more than matching.
-class CompiledPattern {
+class PatternCache {
  public:
-  std::shared_ptr<const RE2> Get(std::string_view pattern) {
+  std::shared_ptr<const Regex> Get(std::string_view pattern) {
     const std::lock_guard lock(mutex_);
-    if (regex_ == nullptr || regex_->pattern() != pattern) {
-      regex_ = std::make_shared<const RE2>(ToPiece(pattern), RE2::Quiet);
+    if (regex_ == nullptr || regex_->compiled.pattern() != pattern) {
+      regex_ = std::make_shared<const Regex>(pattern);
     }
-    Require(regex_->ok(), "the pattern ", Quoted{pattern}, " is invalid: ", regex_->error());
+    Require(regex_->compiled.ok(), "the pattern ", Quoted{pattern},
+            " is invalid: ", regex_->compiled.error());
     return regex_;
   }
 
  private:
   std::mutex mutex_;
-  std::shared_ptr<const RE2> regex_;
+  std::shared_ptr<const Regex> regex_;
 };
 
 // The Static ops have as attributes what the others have as scalar inputs.
@@ -48,30 +104,23 @@ void RegexShape(ShapeContext& c) {
 }
 
 Kernel FullMatchCpu(const BindContext& c) {
-  return [compiled = c.NodeState<CompiledPattern>(),
-          pattern = TextArgument(c, "pattern", 1)](Step& s) {
-    const std::shared_ptr<const RE2> regex = compiled->Get(pattern.Get(s));
+  return [cache = c.NodeState<PatternCache>(), pattern = TextArgument(c, "pattern", 1)](Step& s) {
+    const std::shared_ptr<const Regex> regex = cache->Get(pattern.Get(s));
     for (int64_t i = 0; i < s.input(0).size(); ++i) {
-      s.out<bool>(0)[i] = RE2::FullMatch(ToPiece(s.in<TString>(0)[i]), *regex);
+      s.out<bool>(0)[i] = RE2::FullMatch(ToPiece(s.in<TString>(0)[i]), regex->compiled);
     }
   };
 }
 
 // On one thread: those that share a pattern contend for its lock on every match.
 Kernel ReplaceCpu(const BindContext& c) {
-  return [compiled = c.NodeState<CompiledPattern>(), pattern = TextArgument(c, "pattern", 1),
+  return [cache = c.NodeState<PatternCache>(), pattern = TextArgument(c, "pattern", 1),
           rewrite = TextArgument(c, "rewrite", 2),
           is_global = c.attrs().Bool("replace_global")](Step& s) {
-    const std::shared_ptr<const RE2> regex = compiled->Get(pattern.Get(s));
-    const re2::StringPiece replacement = ToPiece(rewrite.Get(s));
+    const std::shared_ptr<const Regex> regex = cache->Get(pattern.Get(s));
     std::string text;
     for (int64_t i = 0; i < s.input(0).size(); ++i) {
-      text = s.in<TString>(0)[i].view();
-      if (is_global) {
-        RE2::GlobalReplace(&text, *regex, replacement);
-      } else {
-        RE2::Replace(&text, *regex, replacement);
-      }
+      Replace(*regex, s.in<TString>(0)[i], rewrite.Get(s), is_global, text);
       SetText(s.out<TString>(0)[i], text);
     }
   };

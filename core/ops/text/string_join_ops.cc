@@ -117,8 +117,12 @@ Kernel SegmentJoinCpu(const BindContext& c) {
     for (int64_t i = 0; i < ids.size(); ++i) rows[ends[ids[i]]++] = i;
     for (int64_t segment = 0, begin = 0; segment < segments; begin = ends[segment++]) {
       for (int64_t j = 0; j < inner; ++j) {
-        SetJoined(s.out<TString>(0)[segment * inner + j], ends[segment] - begin, separator,
-                  [&](int64_t i) { return s.in<TString>(0)[rows[begin + i] * inner + j].view(); });
+        const auto part = [&](int64_t i) { return s.in<TString>(0)[rows[i] * inner + j].view(); };
+        // In TensorFlow, no separator follows the empty strings that start a segment.
+        int64_t first = begin;
+        while (first < ends[segment] && part(first).empty()) ++first;
+        SetJoined(s.out<TString>(0)[segment * inner + j], ends[segment] - first, separator,
+                  [&](int64_t i) { return part(first + i); });
       }
     }
   };

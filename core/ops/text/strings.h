@@ -36,7 +36,9 @@ void SetJoined(TString& cell, int64_t count, std::string_view separator, const P
   }
 }
 
-// Unlike isspace, it does not depend on the locale.
+// For ASCII, whatever the locale.
+inline char ToLower(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c + 'a' - 'A') : c; }
+inline char ToUpper(char c) { return c >= 'a' && c <= 'z' ? static_cast<char>(c + 'A' - 'a') : c; }
 inline bool IsSpace(char c) { return c == ' ' || (c >= '\t' && c <= '\r'); }
 
 std::string_view StripLeadingSpace(std::string_view text);
