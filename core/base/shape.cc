@@ -143,8 +143,8 @@ Shape BroadcastShapes(const Shape& a, const Shape& b) {
     Dim& dim = *aligned++;
     if (dim == other || other == 1) continue;
     Require(dim == 1 || dim < 0 || other < 0, "shapes ", a, " and ", b, " do not broadcast");
-    // An unknown dimension beside a known one must be that or 1.
-    if (dim == 1 || other >= 0) dim = other;
+    // An unknown dimension beside a known one must be that or 1; TensorFlow infers nothing from 0.
+    if (dim <= 1) dim = dim == 1 || other > 1 ? other : kUnknownDim;
   }
   return result;
 }

@@ -22,7 +22,7 @@ void DenseBincountShape(ShapeContext& c) {
   CheckWeights(c);
   const Shape input = c.InputWithMaxRank(0, 2);
   const Dim bins = RequestedLength(c, 1);
-  if (bins == kUnknownDim || !input.has_rank()) return;
+  if (!input.has_rank()) return;
   c.SetOutput(0, input.rank() == 2 ? Shape{input[0], bins} : Shape{bins});
 }
 

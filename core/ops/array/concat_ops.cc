@@ -212,6 +212,8 @@ void SplitVShape(ShapeContext& c) {
   }
   const int64_t open_sizes = std::ranges::count(*sizes, -1);
   Require(open_sizes <= 1, "only one size may be -1, but size_splits is ", *sizes);
+  Require(!c.at_run_time() || sizes->size() > 1 || open_sizes == 0,
+          "a single size must be the axis's length, not -1");
   Require(length == kUnknownDim || (open_sizes == 0 ? total == length : total <= length),
           "cannot split axis ", *axis, " of shape ", shape, " into sizes ", *sizes);
   const Dim rest = length == kUnknownDim ? kUnknownDim : length - total;

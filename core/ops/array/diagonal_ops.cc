@@ -158,7 +158,11 @@ Kernel MatrixDiagCpu(const BindContext& c) {
 void MatrixDiagPartShape(ShapeContext& c) {
   if (c.num_inputs() > 1) c.InputWithRank(2, 0);
   const Shape matrices = c.InputWithMinRank(0, 2);
-  if (const std::optional<Band> band = BandAt(c, 1)) c.SetOutput(0, band->PackedShape(matrices));
+  if (c.num_inputs() == 1 && (matrices.dim(-2) == 0 || matrices.dim(-1) == 0)) {
+    c.SetOutput(0, Concat(matrices.Sub(0, -2), {0}));
+  } else if (const std::optional<Band> band = BandAt(c, 1)) {
+    c.SetOutput(0, band->PackedShape(matrices));
+  }
 }
 
 Kernel MatrixDiagPartCpu(const BindContext& c) {

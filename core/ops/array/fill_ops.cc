@@ -3,6 +3,7 @@
 #include <type_traits>
 
 #include "core/ops/array/indexing.h"
+#include "core/ops/array/run_copier.h"
 #include "core/ops/array/strided_copy.h"
 #include "core/ops/op.h"
 #include "core/ops/state/variant_math.h"
@@ -138,19 +139,29 @@ void OneHotShape(ShapeContext& c) {
   c.SetOutput(0, std::move(shape));
 }
 
+template <auto kCopy>
+void MarkHotElements(AxisSplit split, const int64_t* hot, const std::byte* on, Tensor& output) {
+  const DType dtype = output.dtype();
+  const auto bytes = static_cast<int64_t>(SizeOf(dtype));
+  std::byte* out = output.data();
+  for (int64_t outer = 0; outer < split.outer; ++outer) {
+    for (int64_t inner = 0; inner < split.inner; ++inner, ++hot) {
+      if (*hot < 0 || *hot >= split.length) continue;
+      kCopy(dtype, out + (((((outer * split.length) + *hot) * split.inner) + inner) * bytes), on,
+            bytes);
+    }
+  }
+}
+
 Kernel OneHotCpu(const BindContext& c) {
   const Shape& shape = c.output_shape(0);
   const AxisSplit split = shape.SplitAt(NormalizeAxis(c.attrs().Int("axis"), shape.rank()));
-  return [split, dtype = c.output_dtype(0)](Step& s) {
+  const DType dtype = c.output_dtype(0);
+  const auto mark = WithRunCopier(dtype, static_cast<int64_t>(SizeOf(dtype)),
+                                  []<auto kCopy>() { return &MarkHotElements<kCopy>; });
+  return [split, mark](Step& s) {
     FillOutput(s, s.in(3));
-    const int64_t* hot = WideIndices(s, 0).data();
-    for (int64_t outer = 0; outer < split.outer; ++outer) {
-      for (int64_t inner = 0; inner < split.inner; ++inner, ++hot) {
-        if (*hot < 0 || *hot >= split.length) continue;
-        const int64_t position = (((outer * split.length) + *hot) * split.inner) + inner;
-        CopyElements(dtype, s.out(0) + (position * SizeOf(dtype)), s.in(2), 1);
-      }
-    }
+    mark(split, WideIndices(s, 0).data(), s.in(2), s.output(0));
   };
 }
 

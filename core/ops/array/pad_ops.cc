@@ -56,7 +56,6 @@ void CheckMirrorMargins(const ShapeContext& c, Dim length, Margins margins) {
 }
 
 void MirrorPadShape(ShapeContext& c) {
-  if (c.InputWithRank(1, 2)[0] == kUnknownDim) return;
   InferPadded(c, [&](Dim length, Margins margins) {
     CheckMirrorMargins(c, length, margins);
     return PaddedLength(length, margins);

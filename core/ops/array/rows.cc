@@ -61,6 +61,10 @@ T Combine(const T& a, const T& b) {
     return b < a ? b : a;
   } else if constexpr (kCombiner == Combiner::kMax) {
     return a < b ? b : a;
+  } else if constexpr (kCombiner == Combiner::kNewMin) {
+    return a < b ? a : b;
+  } else if constexpr (kCombiner == Combiner::kNewMax) {
+    return b < a ? a : b;
   } else if constexpr (std::is_integral_v<T> && std::is_signed_v<T>) {
     return static_cast<T>(b == -1 ? -a : a / b);  // The lowest value over -1 would trap.
   } else {
@@ -97,6 +101,7 @@ RowCombiner::Loop LoopFor(DType dtype) {
 
 RowCombiner::Loop LoopFor(Combiner combiner, DType dtype) {
   constexpr TypeSet kSummable = kNumeric | Types(DType::kBool);
+  constexpr TypeSet kHasNan = kFloats | kHalves;
   switch (combiner) {
     case Combiner::kAdd:
       return LoopFor < Combiner::kAdd, kSummable | Types(DType::kString) > (dtype);
@@ -106,8 +111,14 @@ RowCombiner::Loop LoopFor(Combiner combiner, DType dtype) {
       return LoopFor<Combiner::kMul, kNumeric>(dtype);
     case Combiner::kDiv:
       return LoopFor<Combiner::kDiv, kNumeric>(dtype);
+    case Combiner::kNewMin:
+      if (Contains(kHasNan, dtype)) return LoopFor<Combiner::kNewMin, kHasNan>(dtype);
+      [[fallthrough]];
     case Combiner::kMin:
       return LoopFor<Combiner::kMin, kReals>(dtype);
+    case Combiner::kNewMax:
+      if (Contains(kHasNan, dtype)) return LoopFor<Combiner::kNewMax, kHasNan>(dtype);
+      [[fallthrough]];
     case Combiner::kMax:
       return LoopFor<Combiner::kMax, kReals>(dtype);
     default:

@@ -21,7 +21,9 @@ inline void PrefetchRow(const void* row, int64_t bytes) {
 // Far enough for a row to arrive from memory while the rows before it are handled.
 inline constexpr int64_t kPrefetchRowsAhead = 12;
 
-enum class Combiner : uint8_t { kAssign, kAdd, kSub, kMul, kDiv, kMin, kMax };
+// Where a NaN leaves two values unordered, kMin and kMax keep the old one, as TensorFlow's scatters
+// do; kNewMin and kNewMax take the new one, as its segment reductions do.
+enum class Combiner : uint8_t { kAssign, kAdd, kSub, kMul, kDiv, kMin, kMax, kNewMin, kNewMax };
 
 // For each i in order, combines the i-th source row into row `to_rows[i]` of `to`, unless that is
 // negative. Rows have `width` elements, and indices must already be checked.

@@ -13,6 +13,7 @@ namespace {
 constexpr TypeSet kWideReals = kFloats | kWideInts;
 
 void WhereShape(ShapeContext& c) {
+  if (c.at_run_time()) c.InputWithMinRank(0, 1);
   c.SetOutput(0, {kUnknownDim, c.Input(0).has_rank() ? c.Input(0).rank() : kUnknownDim});
 }
 
@@ -37,7 +38,6 @@ void RunWhere(Step& s) {
   const int64_t found = FindNonZero(input, positions);
   const int rank = input.rank();
   auto* out = s.Allocate(0, {found, rank}).data<int64_t>();
-  if (rank == 0) return;
   const Shape& shape = input.shape();
   // Each position is reached from the one before, so only a carry needs a division.
   Shape place = Shape::Filled(rank, 0);
@@ -253,7 +253,7 @@ void RunUnravelIndex(Step& s) {
   auto* coordinates = s.Scratch<int64_t>(s.output(0).size());
   for (int64_t i = 0; i < std::ssize(indices); ++i) {
     Require(indices[i] < size, "index ", indices[i], " is out of bounds for dims ", dims);
-    int64_t rest = ((indices[i] % size) + size) % size;
+    int64_t rest = indices[i];
     for (int64_t axis = std::ssize(dims) - 1; axis >= 0; --axis) {
       coordinates[(axis * indices.size()) + i] = rest % dims[axis];
       rest /= dims[axis];

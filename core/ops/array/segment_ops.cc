@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <numeric>
 
 #include "core/ops/array/indexing.h"
 #include "core/ops/array/rows.h"
@@ -44,8 +45,8 @@ RowDivider DividerFor(Divisor divisor, DType dtype) {
 Tensor IdentityOf(Combiner combiner, DType dtype) {
   return Dispatch<kNumeric>(dtype, [&]<typename T>() {
     auto value = static_cast<T>(combiner == Combiner::kMul ? 1.0f : 0.0f);
-    if (combiner == Combiner::kMin || combiner == Combiner::kMax) {
-      const bool is_high = combiner == Combiner::kMin;
+    if (combiner == Combiner::kNewMin || combiner == Combiner::kNewMax) {
+      const bool is_high = combiner == Combiner::kNewMin;
       if constexpr (std::is_arithmetic_v<T>) {
         value = is_high ? std::numeric_limits<T>::max() : std::numeric_limits<T>::lowest();
       } else if constexpr (Contains(kHalves, kDTypeOf<T>)) {
@@ -102,7 +103,7 @@ class SortedReduction {
   SortedReduction(const BindContext& c, Combiner combiner, Divisor divisor)
       : dtype_(c.dtype(0)),
         is_sparse_(c.num_inputs() > 2),
-        sums_floats_(is_sparse_ && dtype_ == DType::kFloat),
+        sums_floats_(combiner == Combiner::kAdd && dtype_ == DType::kFloat),
         combiner_(combiner, dtype_),
         divider_(DividerFor(divisor, dtype_)),
         empty_value_(IdentityOf(combiner == Combiner::kMul ? combiner : Combiner::kAdd, dtype_)),
@@ -118,6 +119,9 @@ class SortedReduction {
     if (is_sparse_) {
       rows = WideIndices(s.input(1), room + count);
       RequireIndicesBelow(s.input(0).dim(0), rows, "indices", s.input(1).shape());
+    } else {
+      std::iota(room + count, room + (2 * count), int64_t{0});
+      rows = std::span(room + count, count);
     }
     AllocateFor(ids, s);
     if (width_ == 0) return;
@@ -165,11 +169,9 @@ class SortedReduction {
     if (sums_floats_) {
       SumFloatRows(reinterpret_cast<float*>(result), s.in<float>(0), rows, begin, end, width_);
     } else {
-      const std::byte* first = s.in(0) + ((is_sparse_ ? rows[begin] : begin) * row_bytes_);
-      std::memcpy(result, first, row_bytes_);
-      combiner_.Run({s.out(0), ids.subspan(begin + 1, end - begin - 1),
-                     is_sparse_ ? s.in(0) : first + row_bytes_, width_,
-                     is_sparse_ ? rows.data() + begin + 1 : nullptr});
+      std::memcpy(result, s.in(0) + (rows[begin] * row_bytes_), row_bytes_);
+      combiner_.Run({s.out(0), ids.subspan(begin + 1, end - begin - 1), s.in(0), width_,
+                     rows.data() + begin + 1});
     }
     if (divider_ != nullptr && end - begin > 1) divider_(result, width_, end - begin);
   }
@@ -351,9 +353,9 @@ constexpr OpSpec kOps[] = {
     Sorted("SegmentProd(data: T, segment_ids: Tindices) -> (output: T)", kNumberAttrs,
            SortedCpu<Combiner::kMul>),
     Sorted("SegmentMin(data: T, segment_ids: Tindices) -> (output: T)", kRealAttrs,
-           SortedCpu<Combiner::kMin>),
+           SortedCpu<Combiner::kNewMin>),
     Sorted("SegmentMax(data: T, segment_ids: Tindices) -> (output: T)", kRealAttrs,
-           SortedCpu<Combiner::kMax>),
+           SortedCpu<Combiner::kNewMax>),
     Unsorted("UnsortedSegmentSum(data: T, segment_ids: Tindices, num_segments: Tnumsegments) -> "
              "(output: T)",
              "T: numbertype; Tindices: {int16, int32, int64}; Tnumsegments: {int32, int64} = int32",
@@ -364,10 +366,10 @@ constexpr OpSpec kOps[] = {
              UnsortedCpu<Combiner::kMul>),
     Unsorted("UnsortedSegmentMin(data: T, segment_ids: Tindices, num_segments: Tnumsegments) -> "
              "(output: T)",
-             kUnsortedRealAttrs, UnsortedCpu<Combiner::kMin>),
+             kUnsortedRealAttrs, UnsortedCpu<Combiner::kNewMin>),
     Unsorted("UnsortedSegmentMax(data: T, segment_ids: Tindices, num_segments: Tnumsegments) -> "
              "(output: T)",
-             kUnsortedRealAttrs, UnsortedCpu<Combiner::kMax>),
+             kUnsortedRealAttrs, UnsortedCpu<Combiner::kNewMax>),
     Sparse("SparseSegmentSum(data: T, indices: Tidx, segment_ids: Tsegmentids) -> (output: T)",
            "T: realnumbertype; Tidx: {int32, int64} = int32; Tsegmentids: {int32, int64} = int32; "
            "sparse_gradient: bool = false",

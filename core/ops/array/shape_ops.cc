@@ -198,7 +198,8 @@ void RunBroadcastGradientArgs(Step& s) {
 void ConcatOffsetShape(ShapeContext& c) {
   if (c.at_run_time()) c.InputWithRank(0, 0);
   for (int i = 1; i < c.num_inputs(); ++i) {
-    c.SetOutput(i - 1, c.InputWithRank(i, 1));
+    c.InputWithRank(i, 1);
+    c.SetOutput(i - 1, c.Input(i));
     if (c.at_run_time()) ShapeContext::Merge(c.Input(1), c.Input(i), "the shapes' lengths");
   }
 }

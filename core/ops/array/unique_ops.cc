@@ -103,7 +103,8 @@ void UniqueShape(ShapeContext& c) {
   if (c.num_outputs() > 2) c.SetOutput(2, {kUnknownDim});
   if (c.num_inputs() == 1) {
     c.SetOutput(0, {kUnknownDim});
-    c.SetOutput(1, c.num_outputs() > 2 && !c.at_run_time() ? input : c.InputWithRank(0, 1));
+    c.InputWithRank(0, 1);
+    c.SetOutput(1, input);
     return;
   }
   if (input.has_rank()) c.SetOutput(0, Shape::UnknownDims(input.rank()));

@@ -35,9 +35,12 @@ Matrix<Scalar> LoadCoefficients(const Attrs& attrs, const Step& s, int64_t index
 template <typename Scalar>
 void Solve(const Attrs& attrs, Step& s, int64_t index) {
   const Eigen::PartialPivLU<Matrix<Scalar>> factors(LoadCoefficients<Scalar>(attrs, s, index));
-  for (int64_t i = 0; i < factors.rows(); ++i) {
-    Require(factors.matrixLU()(i, i) != Scalar{0}, "matrix ", index, " is not invertible");
+  // As in TensorFlow, a NaN is refused only as the first pivot.
+  double least_pivot = std::abs(factors.matrixLU()(0, 0));
+  for (int64_t i = 1; i < factors.rows(); ++i) {
+    least_pivot = std::min(least_pivot, std::abs(factors.matrixLU()(i, i)));
   }
+  Require(least_pivot > 0, "matrix ", index, " is not invertible");
   const Matrix<Scalar> right = s.num_inputs() > 1
                                    ? LoadMatrix<Scalar>(s.input(1), index)
                                    : Matrix<Scalar>::Identity(factors.rows(), factors.rows());
@@ -104,13 +107,14 @@ void Determinant(const Attrs& /*attrs*/, Step& s, int64_t index) {
     sign = static_cast<double>(factors.permutationP().determinant());
     for (int64_t i = 0; i < factors.rows(); ++i) {
       const Scalar pivot = factors.matrixLU()(i, i);
-      log_magnitude += std::log(std::abs(pivot));
-      sign *= pivot / std::abs(pivot);
+      const double magnitude = std::abs(pivot);
+      log_magnitude += std::log(magnitude);
+      if (std::isinf(magnitude)) {
+        sign *= std::copysign(1.0, std::real(pivot));
+      } else {
+        sign *= magnitude == 0 ? pivot : pivot / magnitude;
+      }
     }
-  }
-  if (!std::isfinite(log_magnitude)) {
-    sign = 0;
-    log_magnitude = log_magnitude > 0 ? HUGE_VAL : -HUGE_VAL;
   }
   const auto store = [&](int output, Scalar value) {
     StoreMatrix<Scalar>(Matrix<Scalar>::Constant(1, 1, value), s.output(output), index);

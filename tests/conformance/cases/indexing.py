@@ -144,6 +144,9 @@ case("ScatterNd", [[0]], [1.0], [0])
 case("ScatterNd", [[0]], [1.0], [-1])
 case("ScatterNd", rand((900, 1), int32, 0, 70), rand((900, 80), int32), [70, 80])
 
+for op in ["TensorScatterMin", "TensorScatterMax"]:
+    case(op, f32([nan, 2]), [[0], [1]], f32([1, nan]))
+
 for partitions in [1, [0, 1], [[0, 1, 1], [1, 0, 0]], [0, 2], [-1, 0], [0]]:
     case("DynamicPartition", iota((2, 3)), i32(partitions), num_partitions=2)
 case("DynamicPartition", iota((0, 3)), i32([]), num_partitions=2)

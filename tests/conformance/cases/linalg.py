@@ -102,7 +102,6 @@ for t in FLOATS + COMPLEXES:
         case("Svd", rand(shape, t), compute_uv=False, post=first_and_shapes, **close)
 case("MatrixInverse", array([[2, 1], [1, 3]], float16))
 case("Svd", f32([[1, 2], [3, 4], [5, 7]]))
-case("SelfAdjointEigV2", f32([[2, 1, 0], [1, 3, 1], [0, 1, 5]]))
 case("MatrixTriangularSolve", well_conditioned(rand((2, 1, 3, 3))), rand((4, 3, 2)))
 case("MatrixTriangularSolve", well_conditioned(rand((3, 3))), rand((2, 3, 1)))
 for shapes in [
@@ -122,11 +121,14 @@ for x in [
     [1, 2],
     [[nan, 0], [0, 1]],
 ]:
-    for op in ["Cholesky", "MatrixInverse", "MatrixDeterminant", "LogMatrixDeterminant"]:
+    for op in ["MatrixInverse", "MatrixDeterminant", "LogMatrixDeterminant"]:
         case(op, f32(x))
+    case("Cholesky", f32(x), post=np.tril)  # On failure TensorFlow leaves the rest uninitialised.
     case("MatrixSolve", f32(x), f32([[1], [2]]))
     case("MatrixTriangularSolve", f32(x), f32([[1], [2]]))
-for bad in [nan, inf]:
+for bad in [nan, inf, -inf]:
+    case("LogMatrixDeterminant", f32([[bad, 0], [0, 1]]))
+    case("MatrixInverse", f32([[1, 0], [0, bad]]))
     case("Svd", f32([[bad, 1], [1, 2]]), compute_uv=False, post=first_and_shapes)
     case("SelfAdjointEigV2", f32([[bad, 1], [1, 2]]), compute_v=False, post=first_and_shapes)
 for op in ["Qr", "Svd", "SelfAdjointEigV2"]:

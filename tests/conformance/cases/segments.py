@@ -83,7 +83,9 @@ for name in ["Sum", "Mean", "SqrtN"]:
     ]:
         case(op, rand((4, 2)), i32(indices), i32(ids))
         case(f"{op}WithNumSegments", rand((4, 2)), i32(indices), i32(ids), i64(3))
-        case(f"{op}Grad", rand((4, 2)), i32(indices), i32(ids), 4)
+        # With no indices, TensorFlow leaves the gradient uninitialised.
+        zeros = None if indices else lambda tf, gradient, *_: np.zeros_like(gradient)
+        case(f"{op}Grad", rand((4, 2)), i32(indices), i32(ids), 4, reference=zeros)
     case(f"{op}WithNumSegments", rand((4,)), [0], [0], -1)
     for width in [1, 8, 43, 64]:
         ids = np.sort(rand((1500,), int32, 0, 70))

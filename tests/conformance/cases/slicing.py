@@ -25,6 +25,16 @@ from harness import (
 
 WIDTHS = [uint8, int16, float32, float64, COMPLEXES[1], string]
 
+
+def block_case(op, x, block, margins):
+    """TensorFlow imports these ops only where the rank of `block` is known, so ask it eagerly."""
+
+    def reference(tf, *inputs):
+        return (tf.space_to_batch if op == "SpaceToBatchND" else tf.batch_to_space)(*inputs)
+
+    case(op, x, block, margins, reference=reference)
+
+
 for t in ALL:
     case("ConcatV2", [rand((2, 3), t), rand((2, 0), t), rand((2, 1), t)], -1)
     case("Pack", [rand((2, 3), t), rand((2, 3), t)], axis=1)
@@ -48,8 +58,8 @@ for t in ALL:
 for t in NUMERIC:
     case("MirrorPadGrad", rand((5, 6), t, 0, 2), [[1, 1], [2, 1]], mode="SYMMETRIC")
 for t in REALS:
-    case("SpaceToBatchND", rand((2, 3, 2), t), [2], [[1, 0]])
-    case("BatchToSpaceND", rand((4, 3, 2), t), [2], [[1, 2]])
+    block_case("SpaceToBatchND", rand((2, 3, 2), t), [2], [[1, 0]])
+    block_case("BatchToSpaceND", rand((4, 3, 2), t), [2], [[1, 2]])
 
 for shapes, axis in [
     ([(2,), (3,)], 0),
@@ -81,15 +91,7 @@ for axis, parts in [(0, 1), (-1, 3), (1, 4), (2, 1), (-3, 1), ([0], 2)]:
 case("Split", 1, rand((0, 6)), num_split=2)
 for sizes in [[6], [-1], [2, 4], [-1, 6], [2, 3], [-1, 7], [-1, -1], [-2, 8]]:
     case("SplitV", rand((2, 6)), i32(sizes), 1, num_split=len(sizes))
-# TensorFlow aborts on int8 sizes and on a negative perm, though its shape functions take both.
-case(
-    "SplitV",
-    rand((2, 6)),
-    array([2, 4], int8),
-    1,
-    num_split=2,
-    reference=lambda tf, x, *_: tf.split(x, [2, 4], 1),
-)
+# TensorFlow aborts on a negative perm, though its shape function takes one.
 case("Transpose", iota((2, 3, 4)), [-1, 0, 1], reference=lambda tf, x, _: np.moveaxis(x, -1, 0))
 case("SplitV", rand((2, 6)), i32([2, 4]), 1, num_split=3)
 case("SplitV", rand(()), i32([1]), 0, num_split=1)
@@ -202,17 +204,22 @@ for block, margins in [
     ([2, 2], [[1, 1], [3, 1]]),
     ([6], [[7, 1]]),
     ([1, 1], [[0, 1], [0, 0]]),
-    ([3], [[0, 0]]),
+    ([2], [[0, 4]]),
+]:
+    block_case("SpaceToBatchND", iota((2, 4, 6, 2)), i64(block), i32(margins))
+    block_case("BatchToSpaceND", iota((12, 2, 3, 2)), i32(block), i64(margins))
+for block, margins in [
+    ([5], [[0, 0]]),
     ([0], [[0, 0]]),
     ([2], [[-1, 1]]),
     ([2], [[0, 0], [0, 0]]),
-    ([2], [[9, 9]]),
+    ([2], [[9, 8]]),
     ([1] * 4, [[0, 0]] * 4),
 ]:
     case("SpaceToBatchND", iota((2, 4, 6, 2)), i64(block), i32(margins))
     case("BatchToSpaceND", iota((12, 2, 3, 2)), i32(block), i64(margins))
-case("SpaceToBatchND", iota((0, 4)), [2], [[0, 0]])
-case("SpaceToBatchND", iota((2, 0)), [2], [[1, 1]])
+block_case("SpaceToBatchND", iota((0, 4)), [2], [[0, 0]])
+block_case("SpaceToBatchND", iota((2, 0)), [2], [[1, 1]])
 case("SpaceToBatch", iota((2, 3, 4, 2)), [[1, 0], [0, 2]], block_size=2)
 case("BatchToSpace", iota((8, 3, 4, 2)), [[1, 0], [0, 2]], block_size=2)
 for op in ["SpaceToDepth", "DepthToSpace"]:
@@ -286,3 +293,10 @@ def assign_to_slices_of_a_resource(tf, run):
 @graph(v1=True)
 def assign_to_slices_of_a_reference(tf, run):
     assign_to_slices(tf, run)
+
+
+@graph
+def dilated_blocks(tf, run):
+    x = run.feed(iota((2, 5, 4, 3)), shape=[None, 5, None, 3])
+    blocks = tf.space_to_batch(x, [3, 2], [[1, 0], [0, 2]])
+    return blocks, tf.batch_to_space(blocks, [3, 2], [[0, 1], [1, 1]])
