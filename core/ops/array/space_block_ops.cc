@@ -60,13 +60,12 @@ void BatchBlocksShape(ShapeContext& c) {
 }
 
 // One copy per position within a block: each fills its own part of the larger batch.
-Kernel BatchBlocksKernel(const BindContext& c, bool to_batch) {
-  const Shape& space = to_batch ? c.shape(0) : c.output_shape(0);
-  const Shape& batched = to_batch ? c.output_shape(0) : c.shape(0);
-  const std::vector<int64_t> block =
-      HasBlockInput(c) ? c.value(1).ToInts() : SquareBlock(c.attrs());
-  const Tensor& margins = c.value(c.num_inputs() - 1);
-  std::vector<StridedCopy> copies;
+void MoveBatchBlocks(Step& s, std::span<const int64_t> block, bool to_batch) {
+  const DType dtype = s.input(0).dtype();
+  const Shape& space = (to_batch ? s.input(0) : s.output(0)).shape();
+  const Shape& batched = (to_batch ? s.output(0) : s.input(0)).shape();
+  const Tensor& margins = s.input(s.num_inputs() - 1);
+  if (s.output(0).size() > s.input(0).size()) ClearElements(dtype, s.out(0), s.output(0).size());
   for (int64_t position = 0; position < batched[0] / space[0]; ++position) {
     StridedView spread(space);
     StridedView packed = StridedView(batched).Narrow(0, position * space[0], space[0]);
@@ -84,18 +83,16 @@ Kernel BatchBlocksKernel(const BindContext& c, bool to_batch) {
       packed.Narrow(axis, begin, length);
       spread.Narrow(axis, (begin * size) + shift, length, size);
     }
-    copies.emplace_back(c.dtype(0), to_batch ? packed : spread, to_batch ? spread : packed);
+    StridedCopy(dtype, to_batch ? packed : spread, to_batch ? spread : packed)
+        .Run(s.out(0), s.in(0));
   }
-  const bool pads = to_batch && batched.num_elements() != space.num_elements();
-  return [copies = std::move(copies), pads](Step& s) {
-    if (pads) ClearElements(s.output(0).dtype(), s.out(0), s.output(0).size());
-    for (const StridedCopy& copy : copies) copy.Run(s.out(0), s.in(0));
-  };
 }
 
 template <bool kToBatch>
 Kernel BatchBlocksCpu(const BindContext& c) {
-  return BatchBlocksKernel(c, kToBatch);
+  return [block = HasBlockInput(c) ? c.value(1).ToInts() : SquareBlock(c.attrs())](Step& s) {
+    MoveBatchBlocks(s, block, kToBatch);
+  };
 }
 
 bool HasChannelsLast(const Attrs& attrs) { return attrs.String("data_format") == "NHWC"; }

@@ -42,8 +42,14 @@ template void StoreMatrix(const Matrix<Complex128>&, Tensor&, int64_t);
 Kernel MatrixKernel(const BindContext& c, const Shape& batch, MatrixTask real, MatrixTask complex) {
   const auto rows = static_cast<double>(c.shape(0).dim(-2));
   const auto columns = static_cast<double>(c.shape(0).dim(-1));
+  // An unused output is a scalar, so the op runs even if a vast batch holds only empty results.
+  bool has_results = false;
+  for (int i = 0; i < c.num_outputs(); ++i) {
+    const Shape& output = c.output_shape(i);
+    has_results |= output.rank() >= batch.rank() && output.num_elements() > 0;
+  }
   return [task = Contains(kComplexes, c.dtype(0)) ? complex : real, &attrs = c.attrs(),
-          count = batch.num_elements(),
+          count = has_results ? batch.num_elements() : 0,
           nanos = 200 + (rows * columns * std::min(rows, columns))](Step& s) {
     for (int i = 1; i < s.num_outputs(); ++i) {
       if (s.output(i).rank() == 0) ClearElements(s.output(i).dtype(), s.out(i), 1);  // If unused.

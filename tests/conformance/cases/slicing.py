@@ -15,7 +15,6 @@ from harness import (
     graph,
     i32,
     i64,
-    int8,
     int16,
     iota,
     rand,
