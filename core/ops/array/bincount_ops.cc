@@ -35,7 +35,7 @@ void CountBins(Step& s, bool is_binary) {
   const Indices values(s.input(0));
   const int64_t length = values.size() / rows;
   const T* weights = s.input(2).size() > 0 ? s.in<T>(2) : nullptr;
-  ParallelFor(rows, static_cast<double>(length + (bins / 8)), [&](int64_t begin, int64_t end) {
+  ParallelFor(rows, static_cast<double>(length + bins), [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) {
       T* counts = output.data<T>() + (row * bins);
       std::fill_n(counts, bins, T{0});
