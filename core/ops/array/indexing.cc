@@ -114,14 +114,16 @@ void FlattenIndices(const Tensor& indices, int depth, const Shape& shape, bool i
 }
 
 void InspectVariable(const Step& s, DType dtype, FunctionRef<void(const Tensor&)> read) {
-  VariableAt(s, 0, dtype).Inspect([&](const Tensor& value) {
+  const Variable& variable = VariableAt(s, 0, dtype);
+  RequireExists(variable);
+  variable.Inspect([&](const Tensor& value) {
     RequireHeldDType(value, dtype);
     read(value);
   });
 }
 
 void UpdateVariable(Step& s, DType dtype, FunctionRef<void(Tensor&)> write) {
-  VariableAt(s, 0, dtype).Update([&](Tensor& value) {
+  VariableToUpdate(s, 0, dtype).Update([&](Tensor& value) {
     RequireHeldDType(value, dtype);
     write(value);
   });
