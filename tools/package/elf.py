@@ -28,15 +28,16 @@ def install(
     shutil.copyfile(source, target)
     target.chmod(0o755)
     _output("strip", "--strip-unneeded", target)
-    needed = _output("patchelf", "--print-needed", target).split()
+    edits = []
     for old, new in (renamed or {}).items():
-        if old in needed:
-            _output("patchelf", "--replace-needed", old, new, target)
+        edits += ["--replace-needed", old, new]
     if soname is not None:
-        _output("patchelf", "--set-soname", soname, target)
+        edits += ["--set-soname", soname]
     if search_path is not None:
         # Unlike RUNPATH, RPATH wins over LD_LIBRARY_PATH, where a real libtensorflow may be.
-        _output("patchelf", "--force-rpath", "--set-rpath", search_path, target)
+        edits += ["--force-rpath", "--set-rpath", search_path]
+    if edits:
+        _output("patchelf", *edits, target)
 
 
 def install_with_dependencies(source: Path, target: Path) -> None:

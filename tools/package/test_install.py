@@ -44,8 +44,9 @@ def test_it_needs_only_the_c_and_cpp_runtimes(prefix):
 
 def test_each_c_header_is_c99_and_stands_alone(prefix):
     include = prefix / "include"
-    headers = [path for path in include.rglob("*.h") if path.name != "owned.h"]
-    assert len(headers) > 10
+    skipped = ("owned.h", "c_api_macros.h")  # One is C++, and the other declares nothing.
+    headers = [path for path in include.rglob("*.h") if path.name not in skipped]
+    assert len(headers) >= 10
     flags = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", "-fsyntax-only", "-xc"]
     output("cc", *flags, "-I", include, *headers)
 
