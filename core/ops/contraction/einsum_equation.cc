@@ -1,5 +1,6 @@
 #include "core/ops/contraction/einsum_equation.h"
 
+#include <algorithm>
 #include <array>
 
 #include "core/base/error.h"
@@ -19,6 +20,36 @@ EinsumEquation::Term ParseTerm(std::string_view text) {
           " labels, but the limit is ", kMaxRank);
   return term;
 }
+
+// Collects one loop axis per label, and per dimension under the ellipsis.
+class AxisCollector {
+ public:
+  void Add(const EinsumEquation::Term& term, const Shape& shape, int tensor) {
+    const Shape strides = BroadcastingStrides(shape);
+    const int before = static_cast<int>(term.before.size());
+    const int after = shape.rank() - static_cast<int>(term.after.size());
+    for (int i = 0; i < shape.rank(); ++i) {
+      // Unlabelled dimensions broadcast from the right, so they are numbered from there.
+      int key = i - after;
+      if (i < before) key = static_cast<uint8_t>(term.before[i]);
+      if (i >= after) key = static_cast<uint8_t>(term.after[i - after]);
+      const size_t position = std::ranges::find(keys_, key) - keys_.begin();
+      if (position == keys_.size()) {
+        keys_.push_back(key);
+        axes_.emplace_back();
+      }
+      if (shape[i] != 1) axes_[position].size = shape[i];
+      // A repeated label walks along a diagonal.
+      axes_[position].strides[tensor] += strides[i];
+    }
+  }
+
+  std::vector<LoopAxis> Take() { return std::move(axes_); }
+
+ private:
+  std::vector<int> keys_;
+  std::vector<LoopAxis> axes_;
+};
 
 }  // namespace
 
@@ -76,6 +107,14 @@ Shape EinsumEquation::OutputShape(std::span<const Shape> shapes) const {
   if (output_.has_ellipsis) output = Concat(output, batch);
   for (const char label : output_.after) output.Append(sizes[static_cast<uint8_t>(label)]);
   return output;
+}
+
+std::vector<LoopAxis> EinsumEquation::LoopAxes(std::span<const Shape> shapes,
+                                               const Shape& output) const {
+  AxisCollector collector;
+  for (int i = 0; i < std::ssize(shapes); ++i) collector.Add(inputs_[i], shapes[i], i);
+  collector.Add(output_, output, LoopAxis::kOut);
+  return collector.Take();
 }
 
 }  // namespace tenon

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/base/shape.h"
+#include "core/ops/contraction/strided_loops.h"
 
 namespace tenon {
 
@@ -24,11 +25,10 @@ class EinsumEquation {
   // Throws if it is malformed.
   explicit EinsumEquation(std::string_view text);
 
-  std::span<const Term> inputs() const { return inputs_; }
-  const Term& output() const { return output_; }
-
   // Validates the inputs' shapes, which may be partly unknown.
   Shape OutputShape(std::span<const Shape> shapes) const;
+  // For fully known shapes, of which `output` is what OutputShape gave.
+  std::vector<LoopAxis> LoopAxes(std::span<const Shape> shapes, const Shape& output) const;
 
  private:
   std::string text_;

@@ -311,13 +311,4 @@ Kernel BindProduct(const BindContext& c, std::vector<LoopAxis> axes, const Shape
   return GeneralProduct{std::move(plan), std::move(floats), tail, conjugate, size};
 }
 
-Shape BroadcastingStrides(const Shape& shape) {
-  Shape strides = shape;
-  int64_t stride = 1;
-  for (int i = shape.rank() - 1; i >= 0; stride *= shape[i--]) {
-    strides[i] = shape[i] == 1 ? 0 : stride;
-  }
-  return strides;
-}
-
 }  // namespace tenon

@@ -13,7 +13,4 @@ namespace tenon {
 Kernel BindProduct(const BindContext& c, std::vector<LoopAxis> axes, const Shape& product,
                    std::array<bool, 2> conjugate = {});
 
-// Row-major strides, with zero along axes of length one so that those broadcast.
-Shape BroadcastingStrides(const Shape& shape);
-
 }  // namespace tenon

@@ -70,6 +70,15 @@ void AddLine(const LoopAxis& axis, const void* a, void* out) {
 
 }  // namespace
 
+Shape BroadcastingStrides(const Shape& shape) {
+  Shape strides = shape;
+  int64_t stride = 1;
+  for (int i = shape.rank() - 1; i >= 0; stride *= shape[i--]) {
+    strides[i] = shape[i] == 1 ? 0 : stride;
+  }
+  return strides;
+}
+
 std::vector<LoopAxis> MergeAxes(std::span<const LoopAxis> axes) {
   std::vector<LoopAxis> merged;
   for (const LoopAxis& axis : axes) {

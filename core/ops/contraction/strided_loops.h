@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/base/dtype.h"
+#include "core/base/shape.h"
 #include "core/cpu/gemm.h"
 
 namespace tenon {
@@ -18,6 +19,9 @@ struct LoopAxis {
   int64_t size = 1;
   std::array<int64_t, 3> strides = {};  // Of a, b and out.
 };
+
+// Row-major strides, with zero along axes of length one so that those broadcast.
+Shape BroadcastingStrides(const Shape& shape);
 
 // Joins neighbours that step through all three tensors as one longer axis would.
 std::vector<LoopAxis> MergeAxes(std::span<const LoopAxis> axes);
