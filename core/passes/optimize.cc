@@ -1,9 +1,12 @@
 #include "core/passes/optimize.h"
 
 #include "core/passes/batch_projections.h"
+#include "core/passes/chain_convolutions.h"
 #include "core/passes/fold_windows.h"
+#include "core/passes/fuse_attention.h"
 #include "core/passes/fuse_elementwise.h"
 #include "core/passes/fuse_epilogues.h"
+#include "core/passes/raise_strides.h"
 #include "core/passes/recognize_activations.h"
 #include "core/passes/recognize_layer_norm.h"
 #include "core/passes/simplify.h"
@@ -21,7 +24,10 @@ constexpr Pass kPasses[] = {
     RecognizeLayerNorm,
     FoldWindows,
     BatchProjections,
+    FuseAttention,
     FuseEpilogues,
+    RaiseStrides,
+    ChainConvolutions,
     FuseResidualIntoLayerNorm,
     FuseElementwise,
 };

@@ -81,6 +81,35 @@ TEST_CASE("Padding and space-to-batch become a convolution's attributes") {
         }) == "Conv2D");
 }
 
+TEST_CASE("A depthwise convolution runs in one step with its pointwise neighbours") {
+  CHECK(StepsOf({2, 30, 30, 4}, [](TestGraph& g, Output x) {
+          const Attrs same = {{"strides", Ints(4, 1)}, {"padding", "SAME"}};
+          Output y = g.Op("Conv2D", {x, Weights(g, {1, 1, 4, 40})}, same);
+          y = g.Op("DepthwiseConv2dNative", {g.Op("Relu6", {y}), Weights(g, {3, 3, 40, 1})}, same);
+          y = g.Op("Relu6", {g.Op("BiasAdd", {y, Weights(g, {40})})});
+          return g.Op("AddV2", {g.Op("Conv2D", {y, Weights(g, {1, 1, 40, 4})}, same), x});
+        }) == "_FusedConvChain");
+}
+
+TEST_CASE("A block that is only sampled computes only those pixels") {
+  CHECK(StepsOf({1, 8, 7, 4}, [](TestGraph& g, Output x) {
+          const auto pointwise = [&](Output image, int64_t stride) {
+            return g.Op("Conv2D", {image, Weights(g, {1, 1, 4, 4})},
+                        {{"strides", Ints{1, stride, stride, 1}}, {"padding", "VALID"}});
+          };
+          return pointwise(g.Op("AddV2", {pointwise(Conv(g, x, "SAME"), 1), x}), 2);
+        }) == "Conv2D StridedSlice _FusedConv2D Conv2D");
+}
+
+TEST_CASE("Scores, scale, mask, softmax and mixing become one step") {
+  CHECK(StepsOf({2, 9, 4}, [](TestGraph& g, Output x) {
+          Output scores = g.Op("BatchMatMulV2", {x, x}, {{"adj_y", true}});
+          scores = g.Op("RealDiv", {scores, g.Const(Tensor::Scalar(2.0f))});
+          const Output weights = g.Op("Softmax", {g.Op("AddV2", {scores, Weights(g, {9, 9})})});
+          return g.Op("Einsum", {weights, x}, {{"equation", "bqk,bkd->qbd"}});
+        }) == "_Attention");
+}
+
 TEST_CASE("A constant predicate leaves only the branch that it takes") {
   CHECK(StepsOf({3}, [](TestGraph& g, Output x) {
           const Output off = g.Op("Switch", {x, g.Const(Tensor::Scalar(true))});
