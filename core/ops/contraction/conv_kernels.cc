@@ -111,8 +111,8 @@ Compute AnyConvolution(const ConvGeometry& given, ConvResult result, DType dtype
     };
     ClearElements(dtype, out, size);
     if (result == ConvResult::kFilterGradient) return add_images(0, geometry.batch);
-    const double nanos = 0.3 *
-                         static_cast<double>(geometry.output_pixels() / geometry.batch * step) *
+    const double nanos = 0.3 * static_cast<double>(geometry.output_pixels() * step) /
+                         static_cast<double>(geometry.batch) *
                          static_cast<double>(geometry.taps() * ins);
     ParallelFor(geometry.batch, nanos, add_images);
   };
