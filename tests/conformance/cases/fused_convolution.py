@@ -103,5 +103,5 @@ for equation, left, right, bias in [
 
     @graph
     def einsum_dense(tf, run):
-        y = tf.einsum(equation, run.feed(normal(*left)), weights(*right)) + normal(*bias)
-        run(tf.nn.relu(y + run.feed(normal(*y.shape))))
+        y = tf.einsum(equation, run.feed(normal(*left), left), weights(*right)) + normal(*bias)
+        run(tf.nn.relu(y + run.feed(normal(*y.shape), y.shape)))

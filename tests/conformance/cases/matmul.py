@@ -42,7 +42,12 @@ for t in CONTRACTED:
 case("BatchMatMulV2", rand((2, 3, 4), int16, -300, 300), rand((4, 5), int16, -300, 300))
 for ta, tb in itertools.product([int8, uint8], repeat=2):
     case("BatchMatMulV3", rand((2, 3, 4), ta, 0, 127), rand((2, 4, 5), tb, 0, 127), Tout=int32)
-case("BatchMatMulV3", rand((2, 3, 4), bfloat16), rand((4, 5), int8), Tout=bfloat16)
+case(
+    "BatchMatMulV3",
+    rand((2, 3, 4), int8).astype(bfloat16),
+    rand((4, 5), int8, -3, 4),
+    Tout=bfloat16,
+)
 case("SparseMatMul", rand((3, 4)), rand((5, 4)), transpose_b=True, a_is_sparse=True)
 
 for m, k, n in [(0, 3, 2), (2, 0, 3), (2, 3, 0), (1, 1, 1), (1, 40, 33), (33, 40, 1), (9, 1, 9)]:
