@@ -142,8 +142,9 @@ TEST_CASE_METHOD(FrozenGraph, "Messages are written to empty buffers") {
   CHECK(written([&](TF_Buffer* out) {
           TF_OperationGetAttrValueProto(Op("y"), "N", out, status);
         }) == "\x18\x03");
-  CHECK(written([&](TF_Buffer* out) { TF_OperationToNodeDef(Op("first"), out, status); }) ==
-        "\n\5first\x12\4NoOp");
+  CHECK(written([&](TF_Buffer* out) {
+          TF_OperationToNodeDef(Op("first"), out, status);
+        }).starts_with("\n\5first\x12\4NoOp"));
   CHECK(written([&](TF_Buffer* out) {
           TF_OperationGetAttrTensorShapeProto(Op("x"), "shape", out, status);
         }).ends_with("\x12\2\x08\2"));

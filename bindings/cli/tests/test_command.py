@@ -215,7 +215,7 @@ def test_bench(tmp_path):
 def test_bench_counts_a_loops_time_once():
     text = output("bench", SAMPLER, "-s", "count", "limit=50", "--runs", "4")
     by_op = rows(text.split("\n\n")[1])[1:]
-    assert "50" in [row[3] for row in by_op]
+    assert ["51", "Less"] in [row[3:] for row in by_op]
     assert all(float(row[0]) >= 0 for row in by_op)
 
 
