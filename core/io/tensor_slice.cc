@@ -41,13 +41,15 @@ void AppendOrdered(std::string& key, int64_t value) {
 
 TensorSlice::TensorSlice(Shape full_shape, std::vector<Extent> extents)
     : full_shape_(std::move(full_shape)), extents_(std::move(extents)) {
-  Require(full_shape_.is_fully_known() && full_shape_.rank() == extents_.size(), "a slice of rank ",
-          extents_.size(), " does not fit the shape ", full_shape_);
+  // The status code is the one that TensorFlow gives.
+  if (!full_shape_.is_fully_known() || full_shape_.rank() != extents_.size()) {
+    Fail(Code::kInternal, "a slice of rank ", extents_.size(), " does not fit the shape ",
+         full_shape_);
+  }
   for (int axis = 0; axis < full_shape_.rank(); ++axis) {
     const auto [start, length] = extents_[axis];
     const bool fits = start >= 0 && length >= 0 && length <= full_shape_[axis] - start;
     if (fits || (start == 0 && length == kEverything)) continue;
-    // The code is TensorFlow's.
     Fail(Code::kInternal, "the slice ", start, ",", length, " is outside dimension ", axis,
          " of the shape ", full_shape_);
   }
