@@ -61,6 +61,9 @@ void MapPixels(Step& s, const Convert& convert) {
 
 void ColorSpaceShape(ShapeContext& c) {
   Shape images = c.InputWithMinRank(0, 1);
+  if (c.at_run_time() && images.dim(-1) != 3) {
+    Fail(Code::kFailedPrecondition, "images must have 3 channels, but have shape ", images);
+  }
   if (images.has_rank())
     images[images.rank() - 1] = ShapeContext::Merge(images.dim(-1), 3, "the channel count and 3");
   c.SetOutput(0, images);

@@ -12,18 +12,19 @@ Shape LogitsShape(const ShapeContext& c) {
   Shape logits = c.InputWithRank(0, 3);
   logits[1] = ShapeContext::Merge(logits[1], c.InputWithRank(c.num_inputs() - 1, 1)[0],
                                   "the batch sizes of inputs and sequence_length");
-  Require(!c.at_run_time() || (logits[0] > 0 && logits[2] > 0),
-          "inputs must have times and classes, but have shape ", logits);
+  Require(!c.at_run_time() || logits.num_elements() > 0,
+          "inputs must not be empty, but have shape ", logits);
   return logits;
 }
 
-std::span<const int32_t> CheckedLengths(const Step& s) {
+// TensorFlow's loss and decoders differ in the code for a length that is too great.
+std::span<const int32_t> CheckedLengths(const Step& s, Code too_long = Code::kFailedPrecondition) {
   const auto lengths = s.input(s.num_inputs() - 1).values<int32_t>();
   for (const int32_t length : lengths) {
     Require(length >= 0, "sequence_length must not be negative, but holds ", length);
     if (length > s.input(0).dim(0)) {
-      Fail(Code::kFailedPrecondition, "sequence_length holds ", length, ", but inputs have only ",
-           s.input(0).dim(0), " times");
+      Fail(too_long, "sequence_length holds ", length, ", but inputs have only ", s.input(0).dim(0),
+           " times");
     }
   }
   return lengths;
@@ -46,7 +47,6 @@ void SetConverted(Step& s, int output, const Tensor& value) {
 void LossShape(ShapeContext& c) {
   const Shape logits = LogitsShape(c);
   RequireShape(c, 1, {c.InputWithRank(2, 1)[0], c.at_run_time() ? 2 : kUnknownDim});
-  Require(!c.at_run_time() || logits[1] > 0, "the batch is empty: inputs have shape ", logits);
   c.SetOutput(0, {logits[1]});
   c.SetOutput(1, logits);
 }
@@ -87,7 +87,7 @@ Kernel LossCpu(const BindContext& c) {
   return [collapse = c.attrs().Bool("preprocess_collapse_repeated"),
           merge = c.attrs().Bool("ctc_merge_repeated"),
           ignore_longer = c.attrs().Bool("ignore_longer_outputs_than_inputs")](Step& s) {
-    const auto lengths = CheckedLengths(s);
+    const auto lengths = CheckedLengths(s, Code::kInvalidArgument);
     const auto given = LabelsBySequence(s);
     const Tensor logits = ConvertedTo(DType::kDouble, s.input(0));
     Tensor losses = Tensor::Zeros(DType::kDouble, s.output(0).shape());
