@@ -74,7 +74,7 @@ ResizeAxis::ResizeAxis(const Attrs& attrs, int64_t input, int64_t output)
       output(output),
       align_corners(attrs.Bool("align_corners")),
       half_pixel_centers(attrs.Has("half_pixel_centers") && attrs.Bool("half_pixel_centers")) {
-  const int64_t ends = align_corners && output > 1 ? 1 : 0;
+  const int64_t ends = align_corners && input > 1 && output > 1 ? 1 : 0;
   scale = static_cast<float>(input - ends) / static_cast<float>(output - ends);
 }
 
@@ -140,8 +140,6 @@ AxisFilter AxisFilter::Area(const ResizeAxis& axis) {
       const float overlap = std::min(left + 1, end) - std::max(left, begin);
       filter.AddTap(index, contains_all ? 1 : overlap / axis.scale);
     }
-    // Aligning corners stretches a lone pixel over no area, and TensorFlow divides by that.
-    if (axis.scale == 0) filter.AddTap(0, std::numeric_limits<float>::quiet_NaN());
     filter.EndOutput();
   }
   return filter;

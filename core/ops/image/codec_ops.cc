@@ -192,8 +192,8 @@ Kernel EncodePngCpu(const BindContext& c) {
   Require(compression >= -1 && compression <= 9, "compression must be in [-1, 9], but is ",
           compression);
   const Shape image = c.shape(0).Sub(-3);
-  Require(image.num_elements() > 0 && image[2] <= 4,
-          "an image must have pixels and 1 to 4 channels, but has shape ", image);
+  Require(image[2] >= 1 && image[2] <= 4, "an image must have 1 to 4 channels, but has shape ",
+          image);
   return [image, compression](Step& s) {
     const Tensor& images = s.input(0);
     const int64_t bytes = image.num_elements() * SizeOf(images.dtype());

@@ -235,8 +235,11 @@ void ForEachElement(const PoolRun& run, const Visit& visit) {
 template <typename T>
 int64_t FirstMaximum(const PoolRun& run, const T* window) {
   int64_t best = 0;
+  T maximum = window[0];
   run.ForEachTap([&](int64_t tap) {
-    if (window[tap] > window[best]) best = tap;
+    // A mask, since a branch here would be unpredictable.
+    best += (tap - best) & -int64_t{window[tap] > maximum};
+    maximum = std::max(maximum, window[tap]);
   });
   return best;
 }
@@ -365,30 +368,33 @@ Kernel MaxPoolGradGradCpu(const BindContext& c) {
                            }));
 }
 
-Kernel MaxPoolWithArgmaxCpu(const BindContext& c) {
-  const auto find = Dispatch<kPooledTypes>(c.dtype(0), []<typename T>() {
-    // Copies the window's maximum to the output, and returns its offset in the input.
-    return +[](Step& s, const PoolRun& run, int64_t first, int64_t pooled) {
-      const int64_t best = first + FirstMaximum(run, s.in<T>(0) + first);
-      s.out<T>(0)[pooled] = s.in<T>(0)[best];
-      return best;
-    };
+template <typename T>
+void PoolWithArgmax(Step& s, const PoolRun& run, int64_t image, int64_t pooled,
+                    int64_t first_index) {
+  const T* in = s.in<T>(0) + image;
+  T* out = s.out<T>(0) + pooled;
+  const bool wide = s.output(1).dtype() == DType::kInt64;
+  ForEachElement(run, [&](int64_t first, int64_t i) {
+    const int64_t best = first + FirstMaximum(run, in + first);
+    out[i] = in[best];
+    if (wide) {
+      s.out<int64_t>(1)[pooled + i] = first_index + best;
+    } else {
+      s.out<int32_t>(1)[pooled + i] = static_cast<int32_t>(first_index + best);
+    }
   });
+}
+
+Kernel MaxPoolWithArgmaxCpu(const BindContext& c) {
+  const auto pool =
+      Dispatch<kPooledTypes>(c.dtype(0), []<typename T>() { return &PoolWithArgmax<T>; });
   const int64_t period =
       c.shape(0).Sub(c.attrs().Bool("include_batch_in_index") ? 0 : 1).num_elements();
-  const bool wide = c.output_dtype(1) == DType::kInt64;
-  Require(wide || period <= INT32_MAX, "int32 cannot index an input of shape ", c.shape(0));
-  return [pooling = Pooling(c, c.shape(0)), find, period, wide](Step& s) {
+  Require(c.output_dtype(1) == DType::kInt64 || period <= INT32_MAX,
+          "int32 cannot index an input of shape ", c.shape(0));
+  return [pooling = Pooling(c, c.shape(0)), pool, period](Step& s) {
     pooling.ForEachRun([&](const PoolRun& run, int64_t image, int64_t pooled) {
-      const int64_t base = image - image % period;
-      ForEachElement(run, [&](int64_t first, int64_t i) {
-        const int64_t index = find(s, run, image + first, pooled + i) - base;
-        if (wide) {
-          s.out<int64_t>(1)[pooled + i] = index;
-        } else {
-          s.out<int32_t>(1)[pooled + i] = static_cast<int32_t>(index);
-        }
-      });
+      pool(s, run, image, pooled, image % period);
     });
   };
 }
