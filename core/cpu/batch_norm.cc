@@ -110,9 +110,60 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace tenon {
+namespace {
+
+// A few channels cannot fill a vector, so several pixels at a time pass for one wide pixel.
+class WidePixels {
+ public:
+  static constexpr int64_t kGroup = 16;
+  static constexpr int64_t kMaxChannels = 7;
+
+  static bool Suit(AxisSplit split) {
+    return split.inner == 1 && split.length > 0 && split.length <= kMaxChannels &&
+           split.outer >= kGroup;
+  }
+
+  explicit WidePixels(AxisSplit split)
+      : wide{split.outer / kGroup, split.length * kGroup, 1},
+        rest{split.outer % kGroup, split.length, 1} {}
+
+  const float* Repeated(const float* per_channel) {
+    if (per_channel == nullptr) return nullptr;
+    float* repeated = arrays_[used_++];
+    for (int64_t i = 0; i < kGroup; ++i)
+      std::copy_n(per_channel, rest.length, repeated + i * rest.length);
+    return repeated;
+  }
+  ChannelTerm Widened(ChannelTerm term) {
+    return {term.values, Repeated(term.center), Repeated(term.factor)};
+  }
+
+  // Where the pixels that fill no group begin.
+  int64_t rest_offset() const { return wide.outer * wide.length; }
+  ChannelTerm RestOf(ChannelTerm term) const {
+    if (term.values != nullptr) term.values += rest_offset();
+    return term;
+  }
+
+  const AxisSplit wide;
+  const AxisSplit rest;
+
+ private:
+  float arrays_[5][kGroup * kMaxChannels];  // Two for each term, and the offsets.
+  int used_ = 0;
+};
+
+}  // namespace
 
 void AddChannelTerms(AxisSplit split, ChannelTerm a, ChannelTerm b, const float* offset,
                      float* out) {
+  if (WidePixels::Suit(split)) {
+    WidePixels pixels(split);
+    AddChannelTerms(pixels.wide, pixels.Widened(a), pixels.Widened(b), pixels.Repeated(offset),
+                    out);
+    return AddChannelTerms(pixels.rest, pixels.RestOf(a), pixels.RestOf(b), offset,
+                           out + pixels.rest_offset());
+  }
   const auto add =
       b.values != nullptr ? TENON_DISPATCH(AddTerms<true>) : TENON_DISPATCH(AddTerms<false>);
   const bool channels_last = split.inner == 1;
@@ -124,6 +175,17 @@ void AddChannelTerms(AxisSplit split, ChannelTerm a, ChannelTerm b, const float*
 
 void SumChannelTerms(AxisSplit split, ChannelTerm a, ChannelTerm b, double* sums,
                      double* products) {
+  if (WidePixels::Suit(split)) {
+    WidePixels pixels(split);
+    double totals[2][WidePixels::kGroup * WidePixels::kMaxChannels];
+    SumChannelTerms(pixels.wide, pixels.Widened(a), pixels.Widened(b), totals[0], totals[1]);
+    SumChannelTerms(pixels.rest, pixels.RestOf(a), pixels.RestOf(b), sums, products);
+    for (int64_t i = 0; i < pixels.wide.length; ++i) {
+      sums[i % split.length] += totals[0][i];
+      products[i % split.length] += totals[1][i];
+    }
+    return;
+  }
   constexpr int64_t kElementsPerChunk = 1 << 16;
   constexpr int64_t kMaxChunks = 64;
   const int64_t channels = split.length;

@@ -4,6 +4,7 @@
 
 #include "core/base/parallel.h"
 #include "core/cpu/batch_norm.h"
+#include "core/cpu/color.h"
 #include "core/cpu/fake_quant.h"
 #include "core/cpu/lstm_cell.h"
 #include "core/cpu/response_norm.h"
@@ -51,6 +52,17 @@ TEST_CASE("Response normalisation agrees across targets") {
     std::vector<float> out(2 * norm.channels);
     norm.Apply(x.data(), out.data(), scratch.data<float>());
     norm.Backpropagate(x.data(), x.data(), out.data(), &out[norm.channels], scratch.data<float>());
+    return out;
+  });
+}
+
+TEST_CASE("Color changes agree across targets") {
+  const auto change = static_cast<ColorChange>(GENERATE(0, 1, 2, 3));
+  constexpr int64_t kPixels = 37;
+  RequireTargetsAgree([&] {
+    const std::vector<float> in = Draws().Floats(3 * kPixels);
+    std::vector<float> out(in.size());
+    ChangeColors(change, 0.7f, in.data(), kPixels, out.data());
     return out;
   });
 }

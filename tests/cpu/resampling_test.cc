@@ -38,8 +38,8 @@ TEST_CASE("Blending sums weighted pixels on every target") {
   const std::vector<int64_t> starts = {0, 2, 2, 3};  // The second pixel has no taps.
   const std::vector<int64_t> indices = {2, 0, 1};
   const std::vector<float> weights = {0.25f, -2, 3};
-  for (const int64_t count : {1, 3, 8, 29}) {
-    const std::vector<float> in = Draws().Floats(3 * count);
+  for (const int64_t count : {1, 2, 3, 8, 77}) {
+    const std::vector<float> in = Draws().Floats(3 * count + kBlendPadding);
     std::vector<float> expected(3 * count);
     for (int64_t c = 0; c < count; ++c) {
       expected[c] = 0.25f * in[2 * count + c] - 2 * in[c];

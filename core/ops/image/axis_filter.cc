@@ -96,6 +96,15 @@ bool AxisFilter::Normalize() {
   return true;
 }
 
+AxisFilter AxisFilter::Nearest(const ResizeAxis& axis) {
+  AxisFilter filter(axis.input);
+  for (int64_t i = 0; i < axis.output; ++i) {
+    filter.AddTap(axis.Nearest(i), 1);
+    filter.EndOutput();
+  }
+  return filter;
+}
+
 AxisFilter AxisFilter::Linear(const ResizeAxis& axis) {
   AxisFilter filter(axis.input);
   for (int64_t i = 0; i < axis.output; ++i) {
@@ -202,7 +211,7 @@ void AxisFilter::Apply(const AxisFilter& rows, const AxisFilter& columns, const 
   const double row_nanos = 0.1 * static_cast<double>(in.row_size()) *
                                static_cast<double>(std::ssize(rows.indices_) / out.height + 1) +
                            static_cast<double>(columns.indices_.size() * (in.channels / 8 + 2));
-  ParallelWithScratch(s, out.batch * out.height, row_nanos, in.row_size(),
+  ParallelWithScratch(s, out.batch * out.height, row_nanos, in.row_size() + kBlendPadding,
                       [&](int64_t begin, int64_t end, float* blended) {
                         for (int64_t row = begin; row < end; ++row) {
                           BlendPixels(images.data<float>() + row / out.height * in.image_size(),

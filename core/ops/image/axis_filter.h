@@ -28,6 +28,7 @@ struct ResizeAxis {
 
 class AxisFilter {
  public:
+  static AxisFilter Nearest(const ResizeAxis& axis);
   static AxisFilter Linear(const ResizeAxis& axis);
   static AxisFilter Cubic(const ResizeAxis& axis);
   static AxisFilter Area(const ResizeAxis& axis);

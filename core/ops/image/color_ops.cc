@@ -1,61 +1,24 @@
 // Color spaces and color adjustments, and drawing boxes.
 
-#include <array>
-#include <cmath>
 #include <cstring>
 
 #include "core/cpu/batch_norm.h"
+#include "core/cpu/color.h"
 #include "core/ops/image/sampling.h"
 #include "core/ops/nn/shape_checks.h"
 
 namespace tenon {
 namespace {
 
-template <typename T>
-using Pixel = std::array<T, 3>;
-
-// In sixths of a turn, from -1 to 5. `range` is the highest channel less the lowest.
-template <typename T>
-T HueOf(Pixel<T> rgb, T highest, T range) {
-  const auto [red, green, blue] = rgb;
-  if (!(range > 0)) return 0;
-  if (red == highest) return (green - blue) / range;
-  return green == highest ? (blue - red) / range + 2 : (red - green) / range + 4;
-}
-
-// The color with a hue in [0, 6] whose channels span [lowest, lowest + range].
-template <typename T>
-Pixel<T> ColorOf(T hue, T lowest, T range) {
-  const auto channel = [&](T ramp) {
-    return lowest + range * std::min(std::max(ramp, T{0}), T{1});
-  };
-  return {channel(std::abs(hue - 3) - 1), channel(2 - std::abs(hue - 2)),
-          channel(2 - std::abs(hue - 4))};
-}
-
-template <typename T>
-Pixel<T> RgbToHsv(Pixel<T> rgb) {
-  const T value = std::ranges::max(rgb);
-  const T range = value - std::ranges::min(rgb);
-  const T hue = HueOf(rgb, value, range) / 6;
-  return {hue < 0 ? hue + 1 : hue, value > 0 ? range / value : 0, value};
-}
-
-template <typename T>
-Pixel<T> HsvToRgb(Pixel<T> hsv) {
-  const auto [hue, saturation, value] = hsv;
-  return ColorOf(6 * hue, (1 - saturation) * value, saturation * value);
-}
-
-template <typename T, typename Convert>
-void MapPixels(Step& s, const Convert& convert) {
-  ParallelFor(s.input(0).size() / 3, 6, [&](int64_t begin, int64_t end) {
-    const T* in = s.in<T>(0);
-    T* out = s.out<T>(0);
-    for (int64_t i = 3 * begin; i < 3 * end; i += 3) {
-      const Pixel<T> pixel = convert(Pixel<T>{in[i], in[i + 1], in[i + 2]});
-      std::copy_n(pixel.begin(), 3, out + i);
-    }
+template <ColorChange kChange>
+Kernel ColorCpu(const BindContext& c) {
+  return Dispatch<kFloats>(c.dtype(0), []<typename T>() -> Kernel {
+    return +[](Step& s) {
+      const float amount = s.num_inputs() > 1 ? *s.in<float>(1) : 0;
+      ParallelFor(s.input(0).size() / 3, 1.5, [&](int64_t begin, int64_t end) {
+        ChangeColors(kChange, amount, s.in<T>(0) + 3 * begin, end - begin, s.out<T>(0) + 3 * begin);
+      });
+    };
   });
 }
 
@@ -69,18 +32,6 @@ void ColorSpaceShape(ShapeContext& c) {
   c.SetOutput(0, images);
 }
 
-Kernel RgbToHsvCpu(const BindContext& c) {
-  return Dispatch<kFloats>(c.dtype(0), []<typename T>() -> Kernel {
-    return +[](Step& s) { MapPixels<T>(s, [](Pixel<T> rgb) { return RgbToHsv(rgb); }); };
-  });
-}
-
-Kernel HsvToRgbCpu(const BindContext& c) {
-  return Dispatch<kFloats>(c.dtype(0), []<typename T>() -> Kernel {
-    return +[](Step& s) { MapPixels<T>(s, [](Pixel<T> hsv) { return HsvToRgb(hsv); }); };
-  });
-}
-
 void AdjustShape(ShapeContext& c) {
   c.InputWithRank(1, 0);
   c.SetOutput(0, c.InputWithMinRank(0, 3));
@@ -90,29 +41,6 @@ void AdjustRgbShape(ShapeContext& c) {
   AdjustShape(c);
   Require(!c.at_run_time() || c.Input(0).dim(-1) == 3,
           "images must have 3 channels, but have shape ", c.Input(0));
-}
-
-Kernel AdjustHueCpu(const BindContext&) {
-  return [](Step& s) {
-    const float turns = *s.in<float>(1);
-    const float shift = 6 * (turns - std::floor(turns));
-    MapPixels<float>(s, [shift](Pixel<float> rgb) {
-      const float lowest = std::ranges::min(rgb);
-      const float highest = std::ranges::max(rgb);
-      const float hue = HueOf(rgb, highest, highest - lowest) + shift;
-      const float wrap = (hue < 0 ? 6.0f : 0.0f) - (hue >= 6 ? 6.0f : 0.0f);
-      return ColorOf(hue + wrap, lowest, highest - lowest);
-    });
-  };
-}
-
-Kernel AdjustSaturationCpu(const BindContext&) {
-  return [](Step& s) {
-    MapPixels<float>(s, [scale = *s.in<float>(1)](Pixel<float> rgb) {
-      const auto [hue, saturation, value] = RgbToHsv(rgb);
-      return HsvToRgb<float>({hue, std::min(1.0f, std::max(0.0f, saturation * scale)), value});
-    });
-  };
 }
 
 // Scales each channel's distance from its mean over the image.
@@ -136,10 +64,10 @@ Kernel AdjustContrastCpu(const BindContext& c) {
 }
 
 void DrawShape(ShapeContext& c) {
-  const Shape images = c.InputWithRank(0, 4);
-  c.SetOutput(0, images);
+  c.SetOutput(0, c.Input(0));
   const bool has_colors = c.num_inputs() == 3;
   if (has_colors && !c.at_run_time()) return;
+  const Shape images = c.InputWithRank(0, 4);
   Require(images[3] < 0 || images[3] == 1 || images[3] == 3 || images[3] == 4,
           "images must have 1, 3 or 4 channels, but have shape ", images);
   RequireShape(c, 1, {c.at_run_time() ? images[0] : kUnknownDim, kUnknownDim, 4});
@@ -199,22 +127,22 @@ constexpr OpSpec kOps[] = {
     {.signature = "RGBToHSV(images: T) -> (output: T)",
      .attrs = kAnyFloat,
      .shape = ColorSpaceShape,
-     .cpu = RgbToHsvCpu,
+     .cpu = ColorCpu<ColorChange::kRgbToHsv>,
      .flags = kHalvesAsFloat},
     {.signature = "HSVToRGB(images: T) -> (output: T)",
      .attrs = kAnyFloat,
      .shape = ColorSpaceShape,
-     .cpu = HsvToRgbCpu,
+     .cpu = ColorCpu<ColorChange::kHsvToRgb>,
      .flags = kHalvesAsFloat},
     {.signature = "AdjustHue(images: T, delta: float32) -> (output: T)",
      .attrs = kHalfOrFloat,
      .shape = AdjustRgbShape,
-     .cpu = AdjustHueCpu,
+     .cpu = ColorCpu<ColorChange::kRotateHue>,
      .flags = kHalvesAsFloat},
     {.signature = "AdjustSaturation(images: T, scale: float32) -> (output: T)",
      .attrs = kHalfOrFloat,
      .shape = AdjustRgbShape,
-     .cpu = AdjustSaturationCpu,
+     .cpu = ColorCpu<ColorChange::kScaleSaturation>,
      .flags = kHalvesAsFloat},
     {.signature = "AdjustContrastv2(images: T, contrast_factor: float32) -> (output: T)",
      .attrs = kHalfOrFloat,

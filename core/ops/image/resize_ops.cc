@@ -145,36 +145,6 @@ Kernel NearestCpu(const BindContext& c) {
   };
 }
 
-template <typename T>
-void AddToPixels(const void* row, std::span<const int64_t> columns, int64_t channels, void* out) {
-  const T* from = static_cast<const T*>(row);
-  for (const int64_t column : columns) {
-    T* to = static_cast<T*>(out) + column * channels;
-    for (int64_t c = 0; c < channels; ++c) to[c] += *from++;
-  }
-}
-
-Kernel NearestGradCpu(const BindContext& c) {
-  const auto add = Dispatch < kFloats | Types(DType::kInt32) > (c.dtype(0), []<typename T>() {
-                                          return &AddToPixels<T>;
-                                        });
-  return [y = AxisOf(c, 1, true), x = AxisOf(c, 2, true), add,
-          columns = std::vector<int64_t>()](Step& s) mutable {
-    FillOnce(columns, x, [&](int64_t i) { return x.Nearest(i); });
-    const ImageSize grads(s.input(0).shape());
-    const int64_t pixel_bytes = grads.channels * SizeOf(s.input(0).dtype());
-    std::memset(s.out(0), 0, s.output(0).bytes());
-    ParallelFor(grads.batch, static_cast<double>(grads.image_size()),
-                [&](int64_t begin, int64_t end) {
-                  for (int64_t row = begin * y.output; row < end * y.output; ++row) {
-                    const int64_t target = row / y.output * y.input + y.Nearest(row % y.output);
-                    add(s.in(0) + row * x.output * pixel_bytes, columns, grads.channels,
-                        s.out(0) + target * x.input * pixel_bytes);
-                  }
-                });
-  };
-}
-
 // `make(i)` gives the forward op's filter for the i-th spatial axis. It is called on the first run.
 template <typename Make>
 Kernel FilterKernel(bool is_gradient, Make make) {
@@ -196,6 +166,36 @@ Kernel ResizeByFilter(const BindContext& c, AxisFilter (*filter)(const ResizeAxi
 Kernel BilinearGradCpu(const BindContext& c) { return ResizeByFilter(c, AxisFilter::Linear); }
 Kernel BicubicCpu(const BindContext& c) { return ResizeByFilter(c, AxisFilter::Cubic); }
 Kernel AreaCpu(const BindContext& c) { return ResizeByFilter(c, AxisFilter::Area); }
+
+template <typename T>
+void AddToPixels(const void* row, std::span<const int64_t> columns, int64_t channels, void* out) {
+  const T* from = static_cast<const T*>(row);
+  for (const int64_t column : columns) {
+    T* to = static_cast<T*>(out) + column * channels;
+    for (int64_t c = 0; c < channels; ++c) to[c] += *from++;
+  }
+}
+
+Kernel NearestGradCpu(const BindContext& c) {
+  if (c.dtype(0) == DType::kFloat) return ResizeByFilter(c, AxisFilter::Nearest);
+  const auto add = Dispatch<Types(DType::kDouble, DType::kInt32)>(
+      c.dtype(0), []<typename T>() { return &AddToPixels<T>; });
+  return [y = AxisOf(c, 1, true), x = AxisOf(c, 2, true), add,
+          columns = std::vector<int64_t>()](Step& s) mutable {
+    FillOnce(columns, x, [&](int64_t i) { return x.Nearest(i); });
+    const ImageSize grads(s.input(0).shape());
+    const int64_t pixel_bytes = grads.channels * SizeOf(s.input(0).dtype());
+    std::memset(s.out(0), 0, s.output(0).bytes());
+    ParallelFor(grads.batch, static_cast<double>(grads.image_size()),
+                [&](int64_t begin, int64_t end) {
+                  for (int64_t row = begin * y.output; row < end * y.output; ++row) {
+                    const int64_t target = row / y.output * y.input + y.Nearest(row % y.output);
+                    add(s.in(0) + row * x.output * pixel_bytes, columns, grads.channels,
+                        s.out(0) + target * x.input * pixel_bytes);
+                  }
+                });
+  };
+}
 
 Kernel ScaleAndTranslateCpu(const BindContext& c) {
   const bool is_gradient = c.op_name().ends_with("Grad");

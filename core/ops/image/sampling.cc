@@ -11,7 +11,7 @@ template <typename T>
 void LerpPixelsOf(const void* untyped_row, int64_t width, int64_t channels,
                   std::span<const LerpTap> taps, float* out) {
   const T* row = static_cast<const T*>(untyped_row);
-  if constexpr (std::is_same_v<T, float>) {
+  if constexpr (std::is_same_v<T, float> || std::is_same_v<T, uint8_t>) {
     LerpPixels(row, width, channels, taps, out);
   } else {
     for (const LerpTap tap : taps) {

@@ -20,8 +20,8 @@ void FakeQuantShape(ShapeContext& c) {
   Shape values = IsPerChannel(c) ? c.InputWithMinRank(0, 1) : c.Input(0);
   if (IsGradient(c))
     values = ShapeContext::Merge(values, c.Input(1), "the shapes of gradients and inputs");
+  if (c.attrs().Has("min")) return c.SetOutput(0, c.Input(0));
   c.SetOutput(0, values);
-  if (c.attrs().Has("min")) return;
   Shape range = IsPerChannel(c) ? Shape{values.dim(-1)} : Shape{};
   for (int i = c.num_inputs() - 2; i < c.num_inputs(); ++i) {
     RequireShape(c, i, range);

@@ -73,6 +73,7 @@ for training in (False, True):
     batch_norm("V3", (2, 3, 2, 4, 5), "NDHWC", is_training=training, exponential_avg_factor=0.25)
     batch_norm("V3", (2, 3, 2, 4, 5), "NCDHW", is_training=training)
     batch_norm("V3", (4, 24, 24, 64), is_training=training)
+    batch_norm("V3", (3, 7, 5, 3), is_training=training)
     batch_norm("V3", (1, 1, 1, 3), is_training=training)
     batch_norm("V3", (0, 2, 2, 3), is_training=training)
     x, three = rand((2, 2, 2, 3)), rand(3, low=1)
@@ -295,7 +296,8 @@ case("QuantizeAndDequantizeV2", x, [0.0], [1.0], axis=1, range_given=True)
 
 for t in (qint8, quint8, qint16, quint16, qint32):
     limits = np.iinfo(t[0])
-    levels = array([[limits.min, 0, 1], [7, 100, limits.max]], t)
+    # TensorFlow overflows on the int32 levels that round up to 2^31.
+    levels = array([[limits.min, 0, 1], [7, 100, min(limits.max, 2**31 - 128)]], t)
     for mode in ("MIN_COMBINED", "MIN_FIRST", "SCALED"):
         case("Dequantize", levels, -1.3, 5.0, mode=mode)
 
@@ -303,7 +305,7 @@ for t in (qint8, quint8, qint16, quint16, qint32):
         def along_axis(
             tf, run
         ):  # With an axis, TensorFlow cannot build the op unless it knows the rank.
-            x = tf.bitcast(run.feed(levels.view(t[0])), tf.as_dtype(t.names[0]))
+            x = tf.bitcast(run.feed(levels.view(t[0]), (2, 3)), tf.as_dtype(t.names[0]))
             run(
                 tf.raw_ops.Dequantize(
                     input=x,
