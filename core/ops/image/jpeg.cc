@@ -90,8 +90,8 @@ class Reader {
     info_.scale_num = 1;
     info_.scale_denom = options.ratio;
     errors_.guard.Run([&] { jpeg_calc_output_dimensions(&info_); });
-    // A progressive file is held at its full size, however small the output.
-    RequireDecodableSize(info_.progressive_mode != 0
+    // A file of several scans is held at its full size, however small the output.
+    RequireDecodableSize(jpeg_has_multiple_scans(&info_) != FALSE
                              ? Shape{info_.image_height, info_.image_width, info_.num_components}
                              : Shape{info_.output_height, info_.output_width, info_.num_components},
                          kMaxElements);

@@ -159,6 +159,8 @@ for wrong in range(6):
     case("GRUBlockCell", *(x[1:] if i == wrong else x for i, x in enumerate(inputs)))
 case("LSTMBlockCell", *lstm_inputs((2,), 3, 4, float16))
 case("BlockLSTM", i64(2), *lstm_inputs((2, 2), 3, 4, float16))
+case("LSTMBlockCell", *lstm_inputs((2,), 0, 4))
+case("LSTMBlockCell", *lstm_inputs((0,), 3, 4))
 inputs = lstm_inputs((3, 2), 3, 4)
 case("BlockLSTM", i64(0), *inputs, post=states_only)
 case("BlockLSTM", i64(4), *inputs, error=INVALID_ARGUMENT)
