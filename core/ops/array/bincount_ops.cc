@@ -23,7 +23,8 @@ void DenseBincountShape(ShapeContext& c) {
   const Shape input = c.InputWithMaxRank(0, 2);
   const Dim bins = RequestedLength(c, 1);
   if (!input.has_rank()) return;
-  c.SetOutput(0, input.rank() == 2 ? Shape{input[0], bins} : Shape{bins});
+  // Until it knows the size, TensorFlow tells only the rank.
+  c.SetOutput(0, input.rank() == 2 ? Shape{bins < 0 ? kUnknownDim : input[0], bins} : Shape{bins});
 }
 
 // Each row of the output counts its own equal share of the input.

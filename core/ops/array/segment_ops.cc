@@ -78,14 +78,16 @@ void AddColumns(float* sum, bool is_first, const float* table, std::span<const i
   for (int i = 0; i < kCount; ++i, sum += kLanes) std::memcpy(sum, &totals[i], sizeof(Lanes));
 }
 
-// An embedding look-up: sums the table's rows `rows[begin, end)`, and prefetches beyond them.
+// Sums the table's rows `rows[begin, end)`. Scattered rows, as in an embedding look-up, are
+// prefetched even beyond `end`.
 void SumFloatRows(float* sum, const float* table, std::span<const int64_t> rows, int64_t begin,
-                  int64_t end, int64_t width) {
+                  int64_t end, int64_t width, bool is_scattered) {
   using Four = float __attribute__((vector_size(16)));
   for (int64_t start = begin; start < end; start += kPrefetchRowsAhead) {
     const auto chunk = rows.subspan(start, std::min(kPrefetchRowsAhead, end - start));
     const int64_t ahead = start + kPrefetchRowsAhead;
-    for (int64_t i = ahead; i < std::min(ahead + std::ssize(chunk), std::ssize(rows)); ++i) {
+    const int64_t stop = is_scattered ? std::min(ahead + std::ssize(chunk), std::ssize(rows)) : 0;
+    for (int64_t i = ahead; i < stop; ++i) {
       PrefetchRow(table + (rows[i] * width), width * static_cast<int64_t>(sizeof(float)));
     }
     const bool is_first = start == begin;
@@ -167,7 +169,8 @@ class SortedReduction {
               int64_t end) const {
     std::byte* result = s.out(0) + (ids[begin] * row_bytes_);
     if (sums_floats_) {
-      SumFloatRows(reinterpret_cast<float*>(result), s.in<float>(0), rows, begin, end, width_);
+      SumFloatRows(reinterpret_cast<float*>(result), s.in<float>(0), rows, begin, end, width_,
+                   is_sparse_);
     } else {
       std::memcpy(result, s.in(0) + (rows[begin] * row_bytes_), row_bytes_);
       combiner_.Run({s.out(0), ids.subspan(begin + 1, end - begin - 1), s.in(0), width_,
