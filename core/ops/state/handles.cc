@@ -29,15 +29,15 @@ Variable& VariableAt(const Step& s, int input, DType dtype) {
   return variable;
 }
 
-void RequireExists(const Variable& variable) {
+void RequireExists(const Variable& variable, Code code) {
   if (variable.is_initialized()) return;
-  Fail(Code::kNotFound, "variable '", variable.name(),
+  Fail(code, "variable '", variable.name(),
        "' has no value; run its initialiser or restore it from a checkpoint");
 }
 
-Variable& VariableToUpdate(const Step& s, int input, DType dtype) {
+Variable& VariableToUpdate(const Step& s, int input, DType dtype, Code if_missing) {
   Variable& variable = VariableAt(s, input, dtype);
-  if (s.num_outputs() == 0) RequireExists(variable);
+  if (s.num_outputs() == 0) RequireExists(variable, if_missing);
   return variable;
 }
 

@@ -21,10 +21,10 @@ void SetHandleOutput(ShapeContext& c, DType dtype, const Shape& shape);
 
 // The variable at `input`, which must be of `dtype`.
 Variable& VariableAt(const Step& s, int input, DType dtype);
-// Throws NOT_FOUND, as most of TensorFlow's ops on handles do, if it has no value.
-void RequireExists(const Variable& variable);
-// For an op that updates a variable in place, by handle or by reference.
-Variable& VariableToUpdate(const Step& s, int input, DType dtype);
+// Throws if it has no value. TensorFlow's code for that varies among the ops on handles.
+void RequireExists(const Variable& variable, Code code = Code::kNotFound);
+// For an op that updates a variable in place. `if_missing` is the code of its resource form.
+Variable& VariableToUpdate(const Step& s, int input, DType dtype, Code if_missing);
 // The Ref form of an op passes its first input on; the resource form has no output.
 inline void ForwardReference(Step& s) {
   if (s.num_outputs() > 0) s.SetOutput(0, s.input(0));

@@ -127,7 +127,9 @@ class ApplyKernel {
   void operator()(Step& s) {
     ReadScalars(s);
     std::array<Variable*, kMaxVariables> variables{};
-    for (int i = 0; i < args_.num_variables; ++i) variables[i] = &VariableToUpdate(s, i, dtype_);
+    for (int i = 0; i < args_.num_variables; ++i) {
+      variables[i] = &VariableToUpdate(s, i, dtype_, Code::kInternal);
+    }
     const Tensor& grad = s.input(args_.grad);
     Variable::Update(
         std::span(variables.data(), args_.num_variables), [&](std::span<Tensor* const> values) {

@@ -41,6 +41,8 @@ void InitializeShape(ShapeContext& c) {
   ShapeContext::Merge(c.InputWithRank(1, 1), c.Input(2), "the shapes of the keys and the values");
 }
 
+void ExportByReferenceShape(ShapeContext& c) { c.SetOutput(0, {kUnknownDim}); }
+
 void FromFileShape(ShapeContext& c) { c.InputWithRank(1, 0); }
 
 template <typename Table>
@@ -226,7 +228,7 @@ constexpr OpSpec kOps[] = {
            "Tout)",
            kInOutAttrs, FindCpu, FindShape),
     Reader("LookupTableExport(table_handle: Ref(string)) -> (keys: Tkeys, values: Tvalues)",
-           kExportAttrs, ExportCpu, UnknownOutputs),
+           kExportAttrs, ExportCpu, ExportByReferenceShape),
     Reader("LookupTableExportV2(table_handle: resource) -> (keys: Tkeys, values: Tvalues)",
            kExportAttrs, ExportCpu, UnknownOutputs),
     Reader("LookupTableSize(table_handle: Ref(string)) -> (size: int64)", "", SizeCpu,

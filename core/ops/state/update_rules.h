@@ -1,6 +1,5 @@
 // The optimizers' formulas, for one element. Each serves its dense, sparse, reference and resource
 // ops. A rule is built from the op's scalar inputs, in order, and its one boolean attribute.
-// As in TensorFlow, only the sparse ops call its Validate.
 #pragma once
 
 #include <algorithm>
@@ -168,8 +167,7 @@ struct ProximalAdagrad : UpdateRule {
   static constexpr int kVariables = 2;
   static constexpr TypeSet kTypes = kFloats;
   ProximalAdagrad(const T* scalars, bool /*option*/)
-      : rate(scalars[0]), l1(scalars[1]), l2(scalars[2]) {}
-  void Validate() const {
+      : rate(scalars[0]), l1(scalars[1]), l2(scalars[2]) {
     Require(rate > 0, "lr must be positive, but is ", rate);
     RequireRegularizers(l1, l2);
   }
@@ -194,6 +192,7 @@ struct Ftrl : UpdateRule {
         power(scalars[power_at]),
         scale(scaled ? scalars[0] : 1),
         divisor(scaled ? 1 : scalars[0]) {}
+  // As in TensorFlow, only the sparse ops check this.
   void Validate() const {
     Require(scale >= 0 && divisor > 0, "lr must be positive, but is ", scale * divisor);
     RequireRegularizers(l1, l2);

@@ -157,7 +157,7 @@ def batches_of_lists(tf, run):
     joined = ops.TensorListConcatLists(input_a=pushed, input_b=lists, **FLOAT)
     run([stack(tf, handle) for batch in (lists, pushed, joined) for handle in tf.unstack(batch)])
     wrong = ops.TensorListPushBackBatch(input_handles=lists, tensor=hidden(tf, run, rand((3, 2))))
-    run(stack(tf, wrong[0]))
+    run(stack(tf, tf.unstack(wrong, 2)[0]))
 
 
 @graph
@@ -182,7 +182,7 @@ def scan_and_gradient(tf, run):
     return states, tf.gradients(tf.reduce_sum(states * states), rows)
 
 
-@graph
+@graph(static=False)  # Tenon knows the gradient's row length, which TensorFlow loses.
 def loop_over_lists(tf, run):
     return scan_and_gradient(tf, run)
 
