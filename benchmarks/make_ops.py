@@ -122,7 +122,8 @@ OPS: dict[str, Callable[[], Any]] = {
     "Sum_columns": lambda: tf.reduce_sum(x(1024, 1024), 0),
     "Softmax": lambda: tf.nn.softmax(x(1024, 1000)),
     "TopKV2": lambda: tf.math.top_k(x(64, 10_000), 10),
-    "RFFT": lambda: tf.abs(tf.signal.rfft(x(256, 1024))),
+    "RFFT": lambda: tf.signal.rfft(x(256, 1024)),
+    "ComplexAbs": lambda: tf.abs(tf.complex(x(256, 513), x(256, 513))),
 }
 
 

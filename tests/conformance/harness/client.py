@@ -65,7 +65,8 @@ TENON_PROTOTYPES = {
     "TN_NewProfile": (P,), "TN_DeleteProfile": (None, P), "TN_ProfileCount": (INT, P),
     "TN_ProfileAt": (ProfileEvent, P, INT),
     "TN_NewRunOptions": (P,), "TN_DeleteRunOptions": (None, P),
-    "TN_RunOptionsSetProfile": (None, P, P), "TN_SessionRun": (None, *PROTOTYPES["SessionRun"][1:-1]),
+    "TN_RunOptionsSetProfile": (None, P, P),
+    "TN_SessionRun": (None, *PROTOTYPES["SessionRun"][1:-1]),
 }  # fmt: skip
 
 
