@@ -82,7 +82,7 @@ class Chain {
       Value* value = at->output();
       at = value->sole_user();
       if (at == nullptr || !at->is_pure() || claimed.contains(at)) return;
-      if (KeepsChannels(*at, value)) {
+      if (FollowView(*at, value)) {
         views.push_back(at);
         continue;
       }
@@ -120,9 +120,16 @@ class Chain {
  private:
   using Vector = std::vector<double>;
 
-  bool KeepsChannels(const Instr& view, const Value* value) const {
-    return view.routing == Routing::kView && view.inputs[0] == value &&
-           view.output()->shape().Sub(-channels_.rank()) == channels_;
+  // A view may split or join the channel axes, as long as it keeps them last and apart.
+  bool FollowView(const Instr& view, const Value* value) {
+    if (view.routing != Routing::kView || view.inputs[0] != value) return false;
+    const Shape& shape = view.output()->shape();
+    for (int axes = 1; axes <= shape.rank(); ++axes) {
+      if (shape.Sub(-axes).num_elements() != channels_.num_elements()) continue;
+      channels_ = shape.Sub(-axes);
+      return true;
+    }
+    return false;
   }
 
   bool Absorb(const Instr& instr, Value* value, const std::vector<Instr*>& views) {
@@ -137,7 +144,7 @@ class Chain {
     if (!operand) return is_sum && AbsorbResidual(other, value->shape(), views);
 
     const bool is_bias = instr.Is("BiasAdd") && is_first && IsChannelsLast(instr) &&
-                         other->shape() == channels_ && value->shape().rank() >= 2;
+                         other->shape() == value->shape().Sub(-1) && value->shape().rank() >= 2;
     if (is_sum || is_bias) return Offset(*operand, 1);
     if (instr.Is("Sub") && is_first) return Offset(*operand, -1);
     return instr.Is("Mul") && Scale(*operand);
@@ -153,7 +160,7 @@ class Chain {
     std::vector<Vector> terms;  // Scale, offset, mean and variance.
     for (const Value* input : std::span(norm.inputs).subspan(1)) {
       std::optional<Vector> term = PerChannel(input, norm.inputs[0]->shape());
-      if (!term || input->shape() != channels_) return false;
+      if (!term || input->shape() != norm.inputs[0]->shape().Sub(-1)) return false;
       terms.push_back(std::move(*term));
     }
     const float epsilon = norm.attrs().Float("epsilon");

@@ -40,6 +40,7 @@ Runner::Runner(const Graph& graph, Resources& resources, const RunRequest& reque
   std::set<std::pair<int, int>> fed;
   for (const Output& feed : feeds_) {
     Require(fed.emplace(feed.node->id, feed.index).second, feed, " is fed more than once");
+    declared_.push_back({feed.dtype(), DeclaredShape(feed)});
   }
 }
 
@@ -49,10 +50,11 @@ bool Runner::Serves(const RunRequest& request) const {
 }
 
 void Runner::Run(Feeds feeds, std::span<Tensor> results, const Call& call) {
-  CheckFeeds(feeds);
-  std::unique_ptr<CallFrame> held = pool_.Take(feeds);
+  const int misfit = CheckFeeds(feeds);
+  Lane& lane = misfit < 0 ? as_declared_ : undeclared_;
+  std::unique_ptr<CallFrame> held = lane.pool.Take(feeds);
   if (held == nullptr || !held->compiled->Accepts(feeds) || !held->compiled->IsCurrent()) {
-    held = NewFrame(feeds);
+    held = NewFrame(lane, feeds);
   }
   Frame& frame = held->frame;
   int taken = -1;
@@ -62,69 +64,64 @@ void Runner::Run(Feeds feeds, std::span<Tensor> results, const Call& call) {
     for (taken = 0; taken < results.size(); ++taken) frame.TakeResult(taken, results[taken]);
   } catch (Error& error) {
     if (taken >= 0) error.AddContext(StrCat("fetching ", fetches_[taken]));
-    BlameFeeds(feeds, error);
-    // The frame is kept for its packed weights, so that bad requests do not slow good ones.
+    // A feed of the wrong shape fails at some inner node, which means little to the caller.
+    if (misfit >= 0 && error.code() == Code::kInvalidArgument) {
+      error.AddContext(StrCat("the feed for ", feeds_[misfit], " should have shape ",
+                              declared_[misfit].shape, ", but has ", feeds[misfit]->shape()));
+    }
+    // The frame is kept for its packed weights.
     frame.Reset();
-    pool_.Put(std::move(held));
+    lane.pool.Put(std::move(held));
     throw;
   }
-  pool_.Put(std::move(held));
+  lane.pool.Put(std::move(held));
   // The caller may write to what it gets.
   for (Tensor& result : results) {
     if (!result.is_exclusive()) result = result.Clone();
   }
 }
 
-void Runner::CheckFeeds(Feeds feeds) const {
-  for (size_t i = 0; i < feeds.size(); ++i) {
+int Runner::CheckFeeds(Feeds feeds) const {
+  int misfit = -1;
+  for (int i = 0; i < feeds.size(); ++i) {
     Require(feeds[i] != nullptr && *feeds[i], "the feed for ", feeds_[i], " is null");
-    const DType expected = feeds_[i].dtype();
-    Require(feeds[i]->dtype() == expected || expected == DType::kInvalid, "the feed for ",
-            feeds_[i], " must be ", expected, ", but is ", *feeds[i]);
+    const auto& [dtype, shape] = declared_[i];
+    Require(feeds[i]->dtype() == dtype || dtype == DType::kInvalid, "the feed for ", feeds_[i],
+            " must be ", dtype, ", but is ", *feeds[i]);
+    if (misfit < 0 && !shape.IsCompatibleWith(feeds[i]->shape())) misfit = i;
   }
+  return misfit;
 }
 
-std::unique_ptr<CallFrame> Runner::NewFrame(Feeds feeds) {
-  const std::lock_guard lock(compile_mutex_);
-  if (compiled_ == nullptr || !compiled_->Accepts(feeds) || !compiled_->IsCurrent()) {
-    const std::vector<HandleType> feed_types = AssumeFeedTypes(feeds);
+std::unique_ptr<CallFrame> Runner::NewFrame(Lane& lane, Feeds feeds) {
+  const std::lock_guard lock(lane.compile_mutex);
+  Compiled* previous = lane.compiled.get();
+  if (previous == nullptr || !previous->Accepts(feeds) || !previous->IsCurrent()) {
+    const std::vector<HandleType> feed_types = AssumeFeedTypes(previous, feeds);
     std::vector<std::shared_ptr<Variable>> changing;
-    if (compiled_ != nullptr) {
-      changing = compiled_->ChangingVariables();
+    if (previous != nullptr) {
+      changing = previous->ChangingVariables();
       // Training that alternates with inference would otherwise pack its weights for ever.
-      if (compiled_->has_settled()) patience_ = std::min(4 * patience_, kMaxPatience);
-      compiled_->Retire();
-      pool_.Clear();
+      if (previous->has_settled()) lane.patience = std::min(4 * lane.patience, kMaxPatience);
+      previous->Retire();
+      lane.pool.Clear();
     }
     const LowerRequest request{feeds_, feed_types, fetches_, targets_, optimize_, changing};
-    compiled_ = std::make_shared<Compiled>(graph_, request, resources_, patience_);
+    lane.compiled = std::make_shared<Compiled>(graph_, request, resources_, lane.patience);
   }
-  return std::make_unique<CallFrame>(compiled_, resources_);
+  return std::make_unique<CallFrame>(lane.compiled, resources_);
 }
 
-// The rank, and the declared dimensions that every call so far has kept to. TensorFlow's C API does
-// not hold feeds to their placeholders' shapes, so neither may we.
-std::vector<HandleType> Runner::AssumeFeedTypes(Feeds feeds) const {
+// The rank, and the declared dimensions that every call so far has kept to.
+std::vector<HandleType> Runner::AssumeFeedTypes(const Compiled* previous, Feeds feeds) const {
   std::vector<HandleType> types;
   for (size_t i = 0; i < feeds.size(); ++i) {
     const Shape& fed = feeds[i]->shape();
-    Shape shape =
-        Relax(fed, compiled_ ? compiled_->feed_types()[i].shape : DeclaredShape(feeds_[i]));
-    if (compiled_ == nullptr && !shape.has_rank()) shape = Shape::UnknownDims(fed.rank());
+    Shape shape = Relax(fed, (previous != nullptr ? previous->feed_types() : declared_)[i].shape);
+    if (previous == nullptr && !shape.has_rank()) shape = Shape::UnknownDims(fed.rank());
     types.push_back({feeds[i]->dtype(), optimize_ ? shape : Shape::UnknownRank()});
   }
   return types;
-}
-
-// A feed of the wrong shape fails at some inner node, which means little to the caller.
-void Runner::BlameFeeds(Feeds feeds, Error& error) const {
-  if (error.code() != Code::kInvalidArgument) return;
-  for (size_t i = 0; i < feeds.size(); ++i) {
-    const Shape declared = DeclaredShape(feeds_[i]);
-    if (declared.IsCompatibleWith(feeds[i]->shape())) continue;
-    return error.AddContext(StrCat("the feed for ", feeds_[i], " should have shape ", declared,
-                                   ", but has ", feeds[i]->shape()));
-  }
 }
 
 }  // namespace tenon

@@ -21,10 +21,17 @@ class Runner {
   void Run(Feeds feeds, std::span<Tensor> results, const Call& call);
 
  private:
-  void CheckFeeds(Feeds feeds) const;
-  std::unique_ptr<CallFrame> NewFrame(Feeds feeds);
-  std::vector<HandleType> AssumeFeedTypes(Feeds feeds) const;
-  void BlameFeeds(Feeds feeds, Error& error) const;
+  struct Lane {
+    FramePool pool;
+    std::mutex compile_mutex;
+    std::shared_ptr<Compiled> compiled;
+    int patience = 2;
+  };
+
+  // Throws on a wrong dtype. Returns the first feed that breaks its declared shape, or -1.
+  int CheckFeeds(Feeds feeds) const;
+  std::unique_ptr<CallFrame> NewFrame(Lane& lane, Feeds feeds);
+  std::vector<HandleType> AssumeFeedTypes(const Compiled* previous, Feeds feeds) const;
 
   const Graph& graph_;
   Resources& resources_;
@@ -32,11 +39,11 @@ class Runner {
   const std::vector<Output> fetches_;
   const std::vector<Node*> targets_;
   const bool optimize_;
-  FramePool pool_;
-
-  std::mutex compile_mutex_;
-  std::shared_ptr<Compiled> compiled_;
-  int patience_ = 2;
+  std::vector<HandleType> declared_;
+  // TensorFlow's C API does not hold feeds to their placeholders' shapes, so neither may we. But
+  // such calls get programs of their own, so that a bad request cannot slow the good ones.
+  Lane as_declared_;
+  Lane undeclared_;
 };
 
 }  // namespace tenon

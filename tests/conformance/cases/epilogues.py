@@ -32,6 +32,8 @@ def matrix_products(tf, run):
     run(tf.nn.relu(tf.tensordot(deep, w, 1) + b))
     run(tf.nn.relu(tf.matmul(deep, w) + b))
     run(tf.reshape(x @ rand((7, 6)), (-1, 3)) + rand((3,)))
+    for shape in ((2, 3), (3,), (2, 1), (1, 2, 3)):
+        run(tf.nn.relu(tf.reshape(x @ rand((7, 6)), (-1, 2, 3)) + rand(shape)))
     run(tf.einsum("abc,cde->abde", deep, rand((7, 2, 4))) + rand((2, 4)))
     run(tf.einsum("abc,cde->abde", deep, rand((7, 4, 4))) + rand((4,)))
     run(tf.einsum("abc,cde->abde", deep, rand((7, 4, 4))) + rand((4, 1)))
