@@ -58,9 +58,26 @@ Value* Squared(const Value* value) {
   return is_square ? instr->inputs[0] : nullptr;
 }
 
+// mean(x^2) - mean(x)^2, perhaps kept from going below zero.
+std::optional<Statistics> MatchDifferenceOfMoments(const Value* variance) {
+  const Instr* floor = MadeBy(variance, {"Relu", "Maximum"});
+  for (size_t i = 0; floor != nullptr && i < floor->inputs.size(); ++i) {
+    if (floor->Is("Relu") || IsScalar(floor->inputs[1 - i], 0)) variance = floor->inputs[i];
+  }
+  const Instr* difference = MadeBy(variance, {"Sub"});
+  if (difference == nullptr) return {};
+  const Instr* second_moment = MadeBy(difference->inputs[0], {"Mean"});
+  const int num_axes = TrailingAxes(second_moment);
+  Value* x = num_axes > 0 ? Squared(second_moment->inputs[0]) : nullptr;
+  const Value* mean = Squared(difference->inputs[1]);
+  if (x == nullptr || mean == nullptr || !IsMeanOf(mean, x, num_axes)) return {};
+  return Statistics{x, num_axes};
+}
+
 // `variance` is the mean of squared deviations, or for RMS normalisation of plain squares.
 std::optional<Statistics> MatchVariance(const Value* variance) {
   const Instr* mean = MadeBy(variance, {"Mean"});
+  if (mean == nullptr) return MatchDifferenceOfMoments(variance);
   const int num_axes = TrailingAxes(mean);
   if (num_axes == 0) return {};
   Value* base = Squared(mean->inputs[0]);

@@ -36,6 +36,12 @@ Kernel BindDense(const BindContext& c, ElementLoop loop, const ElementSpans& par
   };
 }
 
+// An offset string finds its text from its own address, so a copy of its bytes is no use.
+bool HasOffsetStrings(const Tensor& tensor) {
+  return tensor.dtype() == DType::kString &&
+         std::ranges::count(tensor.values<TString>(), TString::Kind::kOffset, &TString::kind) > 0;
+}
+
 }  // namespace
 
 Kernel BindElementwise(const BindContext& c, ElementLoop loop, const ElementwiseOptions& options) {
@@ -57,7 +63,11 @@ Kernel BindElementwise(const BindContext& c, ElementLoop loop, const Elementwise
           tiling = Tiling(output, std::span(operands, c.num_inputs()))](Step& s) {
     const int num_inputs = s.num_inputs();
     const void* inputs[kMaxInputs];
-    for (int k = 0; k < num_inputs; ++k) inputs[k] = s.in(k);
+    std::vector<Tensor> copies;
+    for (int k = 0; k < num_inputs; ++k) {
+      const Tensor& input = s.input(k);
+      inputs[k] = (HasOffsetStrings(input) ? copies.emplace_back(input.Clone()) : input).data();
+    }
     std::byte* const out = s.out(0);
     tiling.Run(inputs, loop.nanos_per_element, [&](const Tiling::Tile& tile) {
       ElementSpans spans = parameters;

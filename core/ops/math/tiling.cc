@@ -33,18 +33,16 @@ Tiling::Tiling(const Shape& output, std::span<const Operand> operands, int num_t
   CollapseAxes(output, operands);
   const int last_axis = static_cast<int>(axes_.size()) - 1;
   int64_t bytes_per_element = num_temporaries * int64_t{sizeof(float)};
-  bool can_copy = true;
   bool rows_are_contiguous = true;
   for (int k = 0; k < num_operands_; ++k) {
     if (!IsContiguous(k, last_axis)) bytes_per_element += widths_[k];
-    can_copy &= IsPlain(operands[k].dtype) || IsContiguous(k, last_axis);
     rows_are_contiguous &= IsContiguous(k, 0);
   }
   constexpr int64_t kUsableBytes = kWorkspaceBytes - kMaxOperands * 2 * kSplatOverrunBytes;
-  int64_t limit = std::min(kMaxTile, kUsableBytes / std::max<int64_t>(bytes_per_element, 1) & ~15);
-  if (!can_copy && !rows_are_contiguous) limit = 1;
+  const int64_t limit =
+      std::min(kMaxTile, kUsableBytes / std::max<int64_t>(bytes_per_element, 1) & ~15);
 
-  if (can_copy && !(rows_are_contiguous && axes_[0].length >= kLongRow)) {
+  if (!rows_are_contiguous || axes_[0].length < kLongRow) {
     while (cut_axis_ < last_axis && slice_size_ * axes_[cut_axis_].length <= limit) {
       slice_size_ *= axes_[cut_axis_++].length;
     }

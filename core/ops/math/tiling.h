@@ -1,6 +1,7 @@
 // Broadcasting, written once for every dtype and op. A dense output is cut into tiles that fit the
 // first-level cache, and each operand's share of a tile is presented as a contiguous span: where it
 // lies if it is one already, and otherwise as a copy that is reused while it stays the same.
+// Copies are of bytes, also for strings and objects, and are only for reading.
 #pragma once
 
 #include <cstddef>

@@ -78,7 +78,13 @@ for t in INDICES:  # TensorFlow's kernel gives zeros by mistake; its Python func
 case("Abs", i32([-(2**31)]))
 case("Sign", array([0, 3 + 4j], complex64))
 case("Expm1", array([1e-9 + 1e-9j], complex64), atol=0)
-case("Log1p", array([1e-9 + 1e-9j, 1e-4j], complex64), atol=0)
+case("Log1p", array([1e-9 + 1e-9j], complex64), atol=0)
+case(
+    "Log1p",
+    array([1e-4j], complex64),
+    reference=lambda tf, z: np.log1p(z.astype(complex)).astype(z.dtype),
+    atol=0,
+)
 for op in ["Real", "Imag", "Angle", "ComplexAbs"]:
     case(op, rand(LONG, complex64))
     case(op, rand((2, 3), complex128), Tout="float64")
@@ -126,6 +132,8 @@ for exponent in [2, 3, 0.5, -1, 0, 1.7]:
     case("Pow", rand(LONG, float32, 0.1, 9), f32(exponent))
 case("LeftShift", array([1, 1, 1], int8), array([-1, 7, 9], int8))
 case("Equal", strings(["a", "b" * 40]), strings([["a"], ["b" * 40]]))
+case("NotEqual", rand((40, 50), string, 0, 3), strings(""))
+case("Add", rand((40, 1, 3), string), rand((30, 1), string))
 case("Equal", array([1, 2], qint8), array([1, 3], qint8))
 for op in ["Equal", "NotEqual"]:
     case(op, rand((2,)), rand((3,)))

@@ -79,6 +79,14 @@ def divided_form(tf, x, axis=-1, variance_axis=-1):
     return GAMMA * (centered / tf.sqrt(variance + 1e-5)) + BETA
 
 
+def two_moments_form(tf, x):
+    x = x - 6  # Far from zero, this form loses digits that the fused op keeps.
+    mean = tf.reduce_mean(x, -1, keepdims=True)
+    variance = tf.maximum(0.0, tf.reduce_mean(tf.square(x), -1, keepdims=True) - tf.square(mean))
+    inverse = tf.math.rsqrt(variance + 1e-3) * GAMMA
+    return x * inverse + (-mean * inverse + BETA)
+
+
 def rms_form(tf, x):
     return x * tf.math.rsqrt(tf.reduce_mean(x * x, -1, keepdims=True) + 1e-6) * GAMMA
 
@@ -97,6 +105,7 @@ NORMS = {
     "keras2": keras2_form,
     "keras3": keras3_form,
     "divided": divided_form,
+    "two_moments": two_moments_form,
     "rms": rms_form,
     "two_axes": lambda tf, x: moments_form(tf, x, (1, 2)),
     "no_weights": lambda tf, x: moments_form(tf, x, gamma=None, beta=None),
