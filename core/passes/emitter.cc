@@ -149,6 +149,14 @@ std::vector<TensorFacts> Emitter::Infer(const TypedOp& op, const std::string& na
   }
   const BindContext::Node node{name, resources_};
   try {
+    // Without a table's shape, nothing after an embedding would have a known rank to fuse by.
+    TensorFacts table;
+    if (op.name == "ResourceGather" && facts[0]->value) {
+      if (const Tensor rows = frozen_->Read(facts[0]->value)) {
+        table = {.shape = facts[0]->shape, .handle = {{rows.dtype(), rows.shape()}}};
+        facts[0] = &table;
+      }
+    }
     std::vector<TensorFacts> outputs = InferShapes(op, facts);
     if (op.def->Has(kSessionConstant)) {
       if (inputs.empty() && !Resources::IsAnonymous(op.attrs)) {

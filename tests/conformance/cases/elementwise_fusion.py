@@ -120,6 +120,17 @@ for name, norm in NORMS.items():
             return norm(tf, run.feed(ROWS, shape))
 
 
+@graph(steps={"_LayerNorm": 1}, atol=2e-5, repeat=1)  # More writes would stop it being frozen.
+def norm_of_embedding(tf, run):
+    table = tf.Variable(ROWS[0], shape=(None, 37))
+    normal = keras2_form(tf, tf.gather(table, run.feed(np.int32([[2, 0]]), (None, 2))))
+    run(normal)
+    run(table.initializer)
+    run(normal)
+    run(table.assign(OTHER.reshape(6, 37)))
+    run(normal)
+
+
 @graph(steps={"_LayerNorm": 1})
 def norm_of_broadcast_operands(tf, run):
     x, y = (tf.compat.v1.placeholder(tf.float32, [None] * 3) for _ in range(2))
