@@ -120,15 +120,18 @@ for name, norm in NORMS.items():
             return norm(tf, run.feed(ROWS, shape))
 
 
-@graph(steps={"_LayerNorm": 1}, atol=2e-5, repeat=1)  # More writes would stop it being frozen.
-def norm_of_embedding(tf, run):
-    table = tf.Variable(ROWS[0], shape=(None, 37))
-    normal = keras2_form(tf, tf.gather(table, run.feed(np.int32([[2, 0]]), (None, 2))))
-    run(normal)
-    run(table.initializer)
-    run(normal)
-    run(table.assign(OTHER.reshape(6, 37)))
-    run(normal)
+# A table that keeps being written is no longer frozen, and then its shape is unknown.
+for reassigns in [False, True]:
+
+    @graph(steps=None if reassigns else {"_LayerNorm": 1}, atol=2e-5, repeat=1)
+    def norm_of_embedding(tf, run):
+        table = tf.Variable(ROWS[0], shape=(None, 37))
+        normal = keras2_form(tf, tf.gather(table, run.feed(np.int32([[2, 0]]), (None, 2))))
+        run(table.initializer)
+        run(normal)
+        if reassigns:
+            run(table.assign(OTHER.reshape(6, 37)))
+            run(normal)
 
 
 @graph(steps={"_LayerNorm": 1})
