@@ -33,6 +33,26 @@ std::string Duration(double seconds) {
   return seconds < 1e-3 ? Fixed(seconds * 1e6, 2) + " us" : Fixed(seconds * 1e3, 2) + " ms";
 }
 
+// Adds made-up inputs that the model accepts, and returns the seconds that their first run takes.
+double CompleteInputsAndRun(Model& model, const Options& options, NamedTensors& inputs) {
+  std::string first_failure;
+  for (const Dims& guess : GuessesForUnknownRanks(model)) {
+    NamedTensors made_up = MakeUpInputs(model, options, inputs, guess);
+    std::vector<std::string> names;
+    for (const auto& entry : made_up) names.push_back(entry.first);
+    inputs.merge(made_up);
+    model.SetInputs(inputs);
+    try {
+      return SecondsOf([&] { model.Run(); });
+    } catch (const std::runtime_error& error) {
+      if (names.empty()) throw;
+      if (first_failure.empty()) first_failure = error.what();
+    }
+    for (const std::string& name : names) inputs.erase(name);
+  }
+  Fail(first_failure, " (inputs were made up; give real ones, or use --shape)");
+}
+
 // Sorted.
 std::vector<double> MeasureLatencies(Model& model, const Options& options) {
   for (int i = 0; i < kWarmUpRuns; ++i) model.Run();
@@ -140,20 +160,10 @@ int Bench(const Options& options) {
   std::optional<Model> model;
   const double load = SecondsOf([&] { model.emplace(options); });
   NamedTensors inputs = ReadInputs(*model, options);
-  const size_t num_given = inputs.size();
-  AddRandomInputs(*model, options, inputs);
-  model->SetInputs(inputs);
+  const double first_run = CompleteInputsAndRun(*model, options, inputs);
   std::vector<std::vector<std::string>> rows = {{"signature", TN_SignatureKey(model->signature())}};
-  for (const auto& [name, tensor] : inputs)
+  for (const auto& [name, tensor] : inputs) {
     rows.push_back({"input", name + " " + Describe(tensor.get())});
-
-  double first_run = 0;
-  try {
-    first_run = SecondsOf([&] { model->Run(); });
-  } catch (const std::runtime_error& error) {
-    if (inputs.size() == num_given) throw;
-    PrintTable(rows, "ll", 0);
-    Fail(error.what(), " (inputs were made up; give real ones, or use --shape)");
   }
   const std::vector<double> latencies = MeasureLatencies(*model, options);
   const double median = latencies[latencies.size() / 2];

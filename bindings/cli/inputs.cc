@@ -4,6 +4,7 @@
 #include <charconv>
 #include <filesystem>
 #include <random>
+#include <set>
 
 #include "bindings/cli/elements.h"
 #include "bindings/cli/json.h"
@@ -79,8 +80,8 @@ Part PartOf(std::string_view name) {
   return name.find("/row_splits_") != std::string_view::npos ? Part::kRowSplits : Part::kValues;
 }
 
-Dims GuessDims(const TN_TensorInfo& info, int64_t batch) {
-  Dims dims = info.num_dims < 0 ? Dims{-1} : Dims(info.dims, info.dims + info.num_dims);
+Dims GuessDims(const TN_TensorInfo& info, const Dims& if_unknown, int64_t batch) {
+  Dims dims = info.num_dims < 0 ? if_unknown : Dims(info.dims, info.dims + info.num_dims);
   const Part part = PartOf(info.name);
   const int64_t first = part == Part::kDenseShape ? 2 : batch + (part == Part::kRowSplits ? 1 : 0);
   const int64_t others = part == Part::kIndices ? 2 : kDefaultLength;
@@ -147,16 +148,29 @@ NamedTensors ReadInputs(const Model& model, const Options& options) {
   return inputs;
 }
 
-void AddRandomInputs(const Model& model, const Options& options, NamedTensors& inputs) {
+std::vector<Dims> GuessesForUnknownRanks(const Model& model) {
+  const auto lacks_rank = [](const TN_TensorInfo* info) { return info->num_dims < 0; };
+  if (std::ranges::none_of(InputsOf(model.signature()), lacks_rank)) return {Dims()};
+  return {{-1}, {}, {-1, -1}, {-1, -1, -1}, {-1, -1, -1, 3}, {-1, -1, -1, 1}};
+}
+
+NamedTensors MakeUpInputs(const Model& model, const Options& options, const NamedTensors& given,
+                          const Dims& if_unknown) {
   const std::map<std::string, Dims> shapes = ParseShapes(model, options);
+  std::set<std::string> fed_tensors;  // A signature can give one tensor several names.
+  for (const auto& entry : given) fed_tensors.insert(model.FindInput(entry.first).tensor_name);
+  NamedTensors inputs;
   std::mt19937 random;
   for (const TN_TensorInfo* info : InputsOf(model.signature())) {
-    const auto given = shapes.find(info->name);
-    if (inputs.contains(info->name) || (given == shapes.end() && HasDefault(*info))) continue;
-    const Dims dims = given != shapes.end() ? given->second : GuessDims(*info, options.batch);
+    const auto shape = shapes.find(info->name);
+    if (shape == shapes.end() && HasDefault(*info)) continue;
+    if (!fed_tensors.insert(info->tensor_name).second) continue;
+    const Dims dims =
+        shape != shapes.end() ? shape->second : GuessDims(*info, if_unknown, options.batch);
     inputs[info->name] = WithContext(Concat("input '", info->name, "'"),
                                      [&] { return MakeUp(*info, dims, options.batch, random); });
   }
+  return inputs;
 }
 
 }  // namespace tenon::cli

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <shared_mutex>
+#include <unordered_map>
 
 #include "core/base/small_array.h"
 
@@ -156,6 +157,11 @@ SignatureRunner::SignatureRunner(const Signature& signature, std::shared_ptr<con
   const std::shared_lock lock(graph_->mutex());
   inputs_ = Resolve(signature.inputs, *graph_);
   outputs_ = Resolve(signature.outputs, *graph_);
+  std::unordered_map<std::string, size_t> first_by_tensor;
+  for (const SignatureTensor& input : inputs_) {
+    const std::string tensor = input.output.node != nullptr ? StrCat(input.output) : "";
+    feed_of_input_.push_back(first_by_tensor.emplace(tensor, feed_of_input_.size()).first->second);
+  }
 }
 
 void SignatureRunner::Run(Session& session, const char* const* input_names,
@@ -168,19 +174,23 @@ void SignatureRunner::Run(Session& session, const char* const* input_names,
   out.CheckCount(output_names, results.size());
 
   const SmallArray<const Tensor*> given(inputs_.size());
+  size_t num_feeds = 0;
   for (size_t i = 0; i < values.size(); ++i) {
     const size_t index = in.Locate(input_names, i);
     const SignatureTensor& input = inputs_[index];
-    Require(given[index] == nullptr, "input '", input.name, "' is given twice");
     Require(values[i]->dtype() == input.dtype || input.dtype == DType::kInvalid, "input '",
             input.name, "' of signature '", key_, "' must be ", input.dtype, input.shape,
             ", but got ", *values[i]);
-    given[index] = values[i];
+    const Tensor*& feed = given[feed_of_input_[index]];
+    Require(feed == nullptr || Identical(*feed, *values[i]), "input '", input.name,
+            "' (the tensor ", input.tensor_name, ") is given twice, with different values");
+    num_feeds += feed == nullptr ? 1 : 0;
+    feed = values[i];
   }
 
   // Feeding in the signature's order, whatever the caller's, lets all callers share one program.
-  const SmallArray<Output> feeds(values.size());
-  const SmallArray<const Tensor*> fed(values.size());
+  const SmallArray<Output> feeds(num_feeds);
+  const SmallArray<const Tensor*> fed(num_feeds);
   for (size_t index = 0, i = 0; index < inputs_.size(); ++index) {
     if (given[index] == nullptr) continue;
     feeds[i] = inputs_[index].output;
@@ -205,11 +215,12 @@ std::string SignatureRunner::DescribeDoubtfulInputs(std::span<const Tensor* cons
   for (size_t i = 0; i < inputs_.size(); ++i) {
     const SignatureTensor& input = inputs_[i];
     const char* separator = doubts.empty() ? " (" : "; ";
-    if (given[i] == nullptr) {
+    const Tensor* value = given[feed_of_input_[i]];
+    if (value == nullptr) {
       doubts += StrCat(separator, "input '", input.name, "' is missing");
-    } else if (!input.shape.IsCompatibleWith(given[i]->shape())) {
+    } else if (!input.shape.IsCompatibleWith(value->shape())) {
       doubts += StrCat(separator, "input '", input.name, "' should have shape ", input.shape,
-                       ", but has ", given[i]->shape());
+                       ", but has ", value->shape());
     }
   }
   return doubts.empty() ? doubts : doubts + ")";

@@ -48,6 +48,8 @@ class SignatureRunner {
   std::string method_name_;
   std::vector<SignatureTensor> inputs_;
   std::vector<SignatureTensor> outputs_;
+  // Files can give one tensor several names. For each input, the first that has its tensor.
+  std::vector<size_t> feed_of_input_;
 };
 
 // The signature "serving_default", from placeholders to `output_names`, or if there are none to the

@@ -159,8 +159,8 @@ TEST_CASE("Tag sets and signatures can be read without loading") {
 
   const char* tag = "serve";
   const Owned<TN_Signatures> signatures(TN_ReadSignatures("tests/models/legacy", &tag, 1, status));
-  CHECK(TN_SignaturesCount(signatures.get()) == 5);
-  CHECK(TN_SignaturesAt(signatures.get(), 5) == nullptr);
+  CHECK(TN_SignaturesCount(signatures.get()) == 7);
+  CHECK(TN_SignaturesAt(signatures.get(), 7) == nullptr);
   CHECK(TN_SignaturesFind(signatures.get(), "typo", status) == nullptr);
   status.CheckFails(TF_NOT_FOUND, {"typo", "serving_default", "ragged"});
 

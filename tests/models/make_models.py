@@ -69,6 +69,8 @@ def write_legacy(path):
         # Two ops that call back into the process that built the graph, so no library has them.
         called = tf.raw_ops.PyFunc(input=[x], token="f", Tout=[tf.float32])[0]
         called = tf.raw_ops.EagerPyFunc(input=[called], token="g", Tout=[tf.float32])[0]
+        image = v1.placeholder(tf.float32, None, name="image")
+        pooled = tf.nn.max_pool2d(image, 2, 2, "VALID")
         wrong = info(y)
         wrong.name = "gone:0"
         signatures = {
@@ -78,6 +80,8 @@ def write_legacy(path):
             "sparse": define({"s": info(sparse)}, {"negated": info(tf.negative(sparse))}, "m"),
             "ragged": define({"r": info(ragged)}, {"values": info(-ragged.values)}, "m"),
             "callback": define({"x": info(x)}, {"called": info(called), "y": info(y)}, "m"),
+            "aliased": define({"a": info(x), "b": info(x)}, {"y": info(y)}, "m"),
+            "unranked": define({"image": info(image)}, {"pooled": info(pooled)}, "m"),
             "wrong": define({"x": info(x)}, {"y": wrong}, "m"),
         }
         builder.add_meta_graph_and_variables(session, ["serve"], signatures)

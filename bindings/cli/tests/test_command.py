@@ -224,7 +224,7 @@ def test_bench_counts_a_loops_time_once():
     [
         [FROZEN],
         [SAMPLER, "-s", "echo_string"],
-        *([LEGACY, "-s", key] for key in ("sparse", "ragged")),
+        *([LEGACY, "-s", key] for key in ("sparse", "ragged", "aliased", "unranked")),
     ],
 )
 def test_bench_makes_up_valid_inputs(arguments):

@@ -166,6 +166,15 @@ def test_version_1_signatures():
         signatures["callback"](x=[3])
 
 
+def test_two_names_for_one_tensor():
+    aliased = tenon.saved_model.load(MODELS / "legacy").signatures["aliased"]
+    assert (
+        aliased(b=[3])["y"].numpy().tolist() == aliased(a=[3], b=[3])["y"].numpy().tolist() == [6]
+    )
+    with pytest.raises(errors.InvalidArgumentError, match="different values"):
+        aliased(a=[3], b=[4])
+
+
 def test_damaged_models(tmp_path):
     with pytest.raises(errors.NotFoundError, match="absent"):
         tenon.saved_model.load(tmp_path / "absent")
