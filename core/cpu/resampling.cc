@@ -1,7 +1,5 @@
 #include "core/cpu/resampling.h"
 
-#include <algorithm>
-
 // clang-format off
 #define HWY_TARGET_INCLUDE "core/cpu/resampling.cc"
 #include "core/cpu/dispatch.h"
@@ -44,25 +42,33 @@ HWY_INLINE void LerpRows(const T* lower, const T* upper, float weight, int64_t c
       count, [&](auto d, int64_t i) HWY_ATTR { Lerp(d, lower + i, upper + i, weight, out + i); });
 }
 
+// Spilling is harmless unless either row ends there.
+template <int64_t kChannels, typename T>
+HWY_INLINE void LerpNarrowPixels(const T* row, int64_t width, std::span<const LerpTap> taps,
+                                 float* out) {
+  constexpr hn::CappedTag<float, 1> kOne;
+  for (const LerpTap& tap : taps) {
+    const T* lower = row + tap.lower * kChannels;
+    const T* upper = row + tap.upper * kChannels;
+    if (kChannels > 1 && kChannels < kQuadLanes &&
+        HWY_LIKELY(tap.lower < width - 1 && tap.upper < width - 1 && &tap != &taps.back())) {
+      Lerp(kQuad, lower, upper, tap.weight, out);
+    } else {
+      for (int64_t c = 0; c < kChannels; ++c) Lerp(kOne, lower + c, upper + c, tap.weight, out + c);
+    }
+    out += kChannels;
+  }
+}
+
 template <typename T>
 HWY_FLATTEN void LerpPixels(const T* row, int64_t width, int64_t channels,
                             std::span<const LerpTap> taps, float* out) {
-  if (channels == 1) {
-    for (const LerpTap& tap : taps) {
-      Lerp(hn::CappedTag<float, 1>(), row + tap.lower, row + tap.upper, tap.weight, out++);
-    }
-    return;
-  }
-  // Spilling is harmless unless either row ends there.
-  const int64_t spilling = channels < kQuadLanes ? std::ssize(taps) - 1 : 0;
-  for (int64_t i = 0; i < std::ssize(taps); ++i, out += channels) {
-    for (; i < spilling && std::max(taps[i].lower, taps[i].upper) < width - 1;
-         ++i, out += channels) {
-      Lerp(kQuad, row + taps[i].lower * channels, row + taps[i].upper * channels, taps[i].weight,
-           out);
-    }
-    LerpRows(row + taps[i].lower * channels, row + taps[i].upper * channels, taps[i].weight,
-             channels, out);
+  if (channels == 1) return LerpNarrowPixels<1>(row, width, taps, out);
+  if (channels == 2) return LerpNarrowPixels<2>(row, width, taps, out);
+  if (channels == 3) return LerpNarrowPixels<3>(row, width, taps, out);
+  for (const LerpTap& tap : taps) {
+    LerpRows(row + tap.lower * channels, row + tap.upper * channels, tap.weight, channels, out);
+    out += channels;
   }
 }
 

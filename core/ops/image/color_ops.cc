@@ -112,9 +112,9 @@ Kernel DrawCpu(const BindContext& c) {
     std::memcpy(s.out(0), s.in(0), s.input(0).bytes());
     for (int64_t i = 0; i < size.batch * boxes; ++i) {
       const int64_t box = i % boxes;
-      const float* color = given_colors > 0
-                               ? s.in<float>(2) + box % given_colors * s.input(2).dim(1)
-                               : kPalette[box % std::size(kPalette)];
+      // The default on a gray image is white, which is the first color's first channel.
+      const float* color = kPalette[size.channels == 1 ? 0 : box % std::size(kPalette)];
+      if (given_colors > 0) color = s.in<float>(2) + box % given_colors * s.input(2).dim(1);
       DrawBox(size, s.in<float>(1) + 4 * i, color, s.out<float>(0) + i / boxes * size.image_size());
     }
   };

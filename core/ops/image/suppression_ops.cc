@@ -27,10 +27,12 @@ struct Box {
 };
 
 float IntersectionOverUnion(const Box& a, const Box& b) {
-  if (a.area <= 0 || b.area <= 0) return 0;
-  const float height = std::max(std::min(a.bottom, b.bottom) - std::max(a.top, b.top), 0.0f);
-  const float width = std::max(std::min(a.right, b.right) - std::max(a.left, b.left), 0.0f);
-  return height * width / (a.area + b.area - height * width);
+  const float height = std::min(a.bottom, b.bottom) - std::max(a.top, b.top);
+  const float width = std::min(a.right, b.right) - std::max(a.left, b.left);
+  // This is max(x, 0) without a branch, which would be unpredictable.
+  const auto positive_part = [](float x) { return 0.5f * (x + std::abs(x)); };
+  const float shared = positive_part(height) * positive_part(width);
+  return a.area <= 0 || b.area <= 0 ? 0 : shared / (a.area + b.area - shared);
 }
 
 struct Candidate {
@@ -66,23 +68,26 @@ class Suppressor {
   std::span<const Candidate> PickBoxes(int64_t count, Strided scores, Strided boxes,
                                        const Limits& limits) {
     boxes_.clear();
-    return Pick(count, scores, limits, [&](int32_t index, int64_t pick) {
-      while (std::ssize(boxes_) <= pick) boxes_.emplace_back(boxes[picks_[boxes_.size()].index]);
-      return IntersectionOverUnion(Box(boxes[index]), boxes_[pick]);
+    return Pick(count, scores, limits, [&](int32_t index) {
+      while (boxes_.size() < picks_.size()) boxes_.emplace_back(boxes[picks_[boxes_.size()].index]);
+      return [box = Box(boxes[index]), picked = boxes_.data()](int64_t pick) {
+        return IntersectionOverUnion(box, picked[pick]);
+      };
     });
   }
 
   std::span<const Candidate> PickByOverlaps(int64_t count, Strided scores, Strided overlaps,
                                             const Limits& limits) {
-    return Pick(count, scores, limits,
-                [&](int32_t index, int64_t pick) { return overlaps[index][picks_[pick].index]; });
+    return Pick(count, scores, limits, [&](int32_t index) {
+      return [this, row = overlaps[index]](int64_t pick) { return row[picks_[pick].index]; };
+    });
   }
 
  private:
-  // `overlap(index, pick)` compares a box with one of the picks.
-  template <typename Overlap>
+  // `compare(index)` gives a function that compares that box with one of the picks.
+  template <typename Compare>
   std::span<const Candidate> Pick(int64_t count, Strided scores, const Limits& limits,
-                                  const Overlap& overlap) {
+                                  const Compare& compare) {
     Require(count <= INT32_MAX, "there are ", count, " boxes, but int32 must index them");
     heap_.clear();
     picks_.clear();
@@ -94,11 +99,12 @@ class Suppressor {
       std::pop_heap(heap_.begin(), heap_.end());
       Candidate next = heap_.back();
       heap_.pop_back();
+      const auto overlap_with = compare(next.index);
       const float old_score = next.score;
       // Overlapping boxes tend to have like scores, so the latest picks are the likeliest rivals.
       for (int64_t pick = std::ssize(picks_) - 1;
            pick >= next.picks_seen && next.score > limits.min_score; --pick) {
-        const float shared = overlap(next.index, pick);
+        const float shared = overlap_with(pick);
         if (limits.sigma > 0) {
           next.score *= std::exp(-0.5f / limits.sigma * shared * shared);
         } else if (!(shared <= limits.max_overlap)) {

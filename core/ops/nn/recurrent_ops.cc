@@ -76,6 +76,8 @@ Shape CheckLstmInputs(const ShapeContext& c) {
     cells = c.InputWithRank(kCsPrev, 2)[1];
   }
   if (!c.at_run_time()) return shape;
+  Require(is_sequence || shape.num_elements() > 0, "the cell's state is empty: its shape is ",
+          shape);
   for (const int i : {kCsPrev, kHPrev}) RequireShape(c, first + i, shape.Sub(-2));
   RequireShape(c, first + kWeights, {AddDims(features, cells), MultiplyDims(4, cells)});
   RequireShape(c, first + kBias, {4 * cells});

@@ -190,7 +190,8 @@ for channels in (1, 2, 3, 4):
     case("DrawBoundingBoxes", canvas, np.stack([drawn, drawn[::-1]]))
     case("DrawBoundingBoxesV2", canvas, np.stack([drawn, drawn[::-1]]), rand((3, 4)))
 case("DrawBoundingBoxes", rand((1, 6, 6, 3), float16), drawn[None])
-case("DrawBoundingBoxesV2", rand((1, 6, 6, 3)), drawn[None], rand((0, 4)))
+for channels in (1, 3):
+    case("DrawBoundingBoxesV2", rand((1, 6, 6, channels)), drawn[None], rand((0, 4)))
 case("DrawBoundingBoxesV2", rand((1, 6, 6, 3)), drawn[None], rand((2, 2)))
 case("DrawBoundingBoxes", rand((1, 6, 6, 3)), drawn[None, :, :3])
 
