@@ -208,9 +208,10 @@ void AxisFilter::Apply(const AxisFilter& rows, const AxisFilter& columns, const 
   // Gradients of float64 images are computed in float32, as their inputs are.
   const bool is_float = s.output(0).dtype() == DType::kFloat;
   Tensor result = is_float ? s.output(0).View() : Tensor(DType::kFloat, s.output(0).shape());
-  const double row_nanos = 0.1 * static_cast<double>(in.row_size()) *
-                               static_cast<double>(std::ssize(rows.indices_) / out.height + 1) +
-                           static_cast<double>(columns.indices_.size() * (in.channels / 8 + 2));
+  const int64_t taps_per_row = std::ssize(rows.indices_) / out.height + 1;
+  const int64_t vectors_per_pixel = in.channels / 8 + 1;
+  const double row_nanos = 0.1 * static_cast<double>(in.row_size() * taps_per_row) +
+                           static_cast<double>(std::ssize(columns.indices_) * vectors_per_pixel);
   ParallelWithScratch(s, out.batch * out.height, row_nanos, in.row_size() + kBlendPadding,
                       [&](int64_t begin, int64_t end, float* blended) {
                         for (int64_t row = begin; row < end; ++row) {

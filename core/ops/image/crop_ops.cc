@@ -197,7 +197,8 @@ Kernel CropGradImageCpu(const BindContext& c) {
     std::memset(s.out(0), 0, s.output(0).bytes());
     const int64_t pixel_bytes = images.channels * SizeOf(s.output(0).dtype());
     // Boxes overlap, so each thread takes all the boxes of its images.
-    const double image_nanos = 4 * static_cast<double>(s.input(0).size() / images.batch);
+    const double image_nanos =
+        4 * static_cast<double>(s.input(0).size()) / static_cast<double>(images.batch);
     ParallelFor(images.batch, image_nanos, [&](int64_t begin, int64_t end) {
       for (int64_t box = 0; box < crops.batch; ++box) {
         const int64_t image = s.in<int32_t>(2)[box];

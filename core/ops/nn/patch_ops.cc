@@ -78,7 +78,8 @@ Kernel PatchesCpu(const BindContext& c) {
     const int64_t pixel_bytes = window.channels * SizeOf(s.input(0).dtype());
     const int64_t tap_rows = depth.size * height.size;
     const int64_t patch_bytes = tap_rows * width.size * pixel_bytes;
-    const double row_nanos = static_cast<double>(width.output * (8 * tap_rows + patch_bytes / 16));
+    const double row_nanos =
+        0.06 * static_cast<double>(width.output * (128 * tap_rows + patch_bytes));
     ParallelFor(
         window.batch * depth.output * height.output, row_nanos, [&](int64_t begin, int64_t end) {
           for (int64_t row = begin; row < end; ++row) {
