@@ -14,11 +14,14 @@ HWY_BEFORE_NAMESPACE();
 namespace tenon::HWY_NAMESPACE {
 namespace {
 
+// The numbers in this file were tuned with benchmarks/kernels.cc.
+
 constexpr int64_t kPanelWidth = kPanelVectors * kLanes;
 // The floats of the right operand that one row tile sweeps before the next tile starts.
-constexpr int64_t kSweepFloats = 4 << 10;
+constexpr int64_t kSweepFloats = 16 << 10;
 constexpr int kUnroll = kLanes == 1 ? 1 : 4;
 constexpr int kPrefetchesPerStep = std::clamp<int>(kPanelWidth / 8, 1, 4);
+constexpr int kLineFloats = 16;
 constexpr int kMaxTileRows = 8;
 
 constexpr int TileRows(int64_t vectors) {
@@ -47,7 +50,7 @@ struct Sweep {
   bool accumulate;
   Epilogue epilogue;
 
-  // The next sweep's weights are fetched a little at a time, behind this one's arithmetic.
+  // What comes next is fetched a little at a time, behind the arithmetic.
   uintptr_t prefetch;
   int64_t prefetch_step;
 };
@@ -129,6 +132,16 @@ void SweepTile(Sweep& sweep, int64_t first_row) {
       const bool is_last = v > 0 && v == kVectors - 1;
       return sweep.column + panel * kPanelWidth + (is_last ? sweep.width - kLanes : v * kLanes);
     };
+    if (const float* residual = sweep.epilogue.residual) {
+      // It is seldom in a near cache, and can arrive while the tile is being summed.
+      TENON_UNROLL
+      for (int r = 0; r < kRows; ++r) {
+        TENON_UNROLL
+        for (int i = 0; i < kVectors * kLanes; i += kLineFloats) {
+          __builtin_prefetch(residual + offsets[r] + channel(0) + i);
+        }
+      }
+    }
     Floats tile[kRows][kVectors];
     ClearTile(tile);
     if (HWY_UNLIKELY(sweep.accumulate)) {
@@ -164,7 +177,8 @@ constexpr auto AllTiles(std::integer_sequence<int, kVector...>) {
 constexpr auto kTiles = AllTiles(std::make_integer_sequence<int, kPanelVectors + 1>());
 
 // Tiles of nearly equal height, since a low one could not keep the multipliers busy.
-void SweepRows(Sweep& sweep, int64_t vectors, const float* next) {
+// They prefetch the weights at `next`, or with `rows_follow` the next tile's adjacent rows.
+void SweepRows(Sweep& sweep, int64_t vectors, const float* next, bool rows_follow) {
   const auto rows = static_cast<uint32_t>(sweep.rows);
   const uint32_t tiles = (rows - 1) / TileRows(vectors) + 1;
   const uint32_t height = rows / tiles;
@@ -172,9 +186,16 @@ void SweepRows(Sweep& sweep, int64_t vectors, const float* next) {
   const uint32_t bytes_per_prefetch = kUnroll * kPanelWidth * sizeof(float) / kPrefetchesPerStep;
   sweep.prefetch = reinterpret_cast<uintptr_t>(next != nullptr ? next : sweep.right);
   sweep.prefetch_step = next != nullptr ? std::min((bytes_per_prefetch - 1) / tiles + 1, 64U) : 0;
+  if (rows_follow) {
+    const uint32_t bytes = (height + 1) * kUnroll * sizeof(float) / kPrefetchesPerStep;
+    sweep.prefetch_step = (bytes - 1) / static_cast<uint32_t>(sweep.panels) + 1;
+  }
   const TileFunctions& functions = kTiles[vectors - 1];
   for (uint32_t tile = 0, row = 0; tile < tiles; ++tile) {
     const uint32_t tile_rows = height + (tile < taller ? 1 : 0);
+    if (rows_follow) {
+      sweep.prefetch = reinterpret_cast<uintptr_t>(sweep.starts[row + tile_rows - 1] + sweep.depth);
+    }
     functions[tile_rows - 1](sweep, row);
     row += tile_rows;
   }
@@ -190,6 +211,11 @@ void SweepPanels(Sweep& sweep, const MatrixLayout& layout, const float* right, i
   const int64_t group = sweep.rows <= 2
                             ? regular
                             : std::max<int64_t>(uint32_t{kSweepFloats / kPanelWidth} / depth, 1);
+  // The first sweep is the one that waits for the rows. A caller that names `next` has them at
+  // hand.
+  const bool is_stream =
+      next == nullptr && sweep.segments == 1 && sweep.rows > kMaxTileRows &&
+      sweep.starts[sweep.rows - 1] == sweep.starts[0] + (sweep.rows - 1) * sweep.depth;
   sweep.panel_stride = packed ? kPanelWidth * layout.depth() : kPanelWidth;
   for (int64_t panel = panels.begin; panel < panels.end; panel += sweep.panels) {
     sweep.panels = panel < regular ? std::min(group, regular - panel) : 1;
@@ -201,7 +227,7 @@ void SweepPanels(Sweep& sweep, const MatrixLayout& layout, const float* right, i
     sweep.right = right + panel * sweep.panel_stride + first * sweep.row_stride;
     const bool is_last = panel + sweep.panels == panels.end;
     const float* following = is_last ? next : sweep.right + sweep.panels * sweep.panel_stride;
-    SweepRows(sweep, vectors, packed ? following : nullptr);
+    SweepRows(sweep, vectors, packed ? following : nullptr, is_stream && panel == panels.begin);
   }
 }
 
