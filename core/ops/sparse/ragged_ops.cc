@@ -148,7 +148,6 @@ void ToSparse(Step& s) {
   const int levels = s.num_inputs() - 1;
   const Tensor& values = s.input(levels);
   const Shape item = values.shape().Sub(1);
-  const int64_t rank = s.output(2).size();
   auto* dims = s.out<int64_t>(2);
   dims[0] = s.input(0).size() - 1;
   for (int level = 0; level < levels; ++level) {
@@ -163,22 +162,27 @@ void ToSparse(Step& s) {
   CopyElements(values.dtype(), s.out(1), values.data(), values.size());
   if (values.size() == 0) return;
 
-  // The row at each level that the current value is in.
-  auto* rows = s.Scratch<int64_t>(levels);
+  // The current row at each level, and the coordinates that all its values start with.
+  auto* rows = s.Scratch<int64_t>(2 * levels);
+  int64_t* prefix = rows + levels;
   std::fill_n(rows, levels, 0);
   auto* index = s.out<int64_t>(0);
   const int64_t item_size = item.num_elements();
-  for (int64_t value = 0; value < values.shape()[0]; ++value) {
-    int64_t position = value;
-    for (int level = levels - 1; level >= 0; position = rows[level--]) {
+  const Indices innermost(s.input(levels - 1));
+  for (int64_t row = 0; row + 1 < innermost.size(); ++row) {
+    int64_t position = row;
+    for (int level = levels - 2; level >= 0; position = rows[level--]) {
       const Indices splits(s.input(level));
       while (splits[rows[level] + 1] <= position) ++rows[level];
-      index[level + 1] = position - splits[rows[level]];
+      prefix[level + 1] = position - splits[rows[level]];
     }
-    index[0] = position;
-    for (int64_t i = 0; i < item_size; ++i, index += rank) {
-      if (i > 0) std::copy_n(index - rank, levels + 1, index);
-      if (item.rank() > 0) WriteCoordinates(i, item.dims(), index + levels + 1);
+    prefix[0] = position;
+    for (int64_t column = 0, end = innermost[row + 1] - innermost[row]; column < end; ++column) {
+      for (int64_t i = 0; i < item_size; ++i) {
+        for (int level = 0; level < levels; ++level) *index++ = prefix[level];
+        *index++ = column;
+        index = WriteCoordinates(i, item.dims(), index);
+      }
     }
   }
 }

@@ -147,7 +147,11 @@ void ValueList::Decode(void* array, int64_t first) const {
 
 FeatureFinder::FeatureFinder(std::vector<std::string_view> keys)
     : keys_(std::move(keys)), slots_(std::bit_ceil(keys_.size() * 4 + 1), -1) {
-  for (int i = 0; i < std::ssize(keys_); ++i) slots_[SlotOf(keys_[i])] = i;
+  for (int i = 0; i < std::ssize(keys_); ++i) {
+    int& slot = slots_[SlotOf(keys_[i])];
+    Require(slot < 0, "the feature ", Quoted{keys_[i]}, " is asked for twice");
+    slot = i;
+  }
 }
 
 size_t FeatureFinder::SlotOf(std::string_view key) const {

@@ -31,7 +31,7 @@ inline constexpr int kFeatureListsField = 2;
 // Finds the wanted entries in such a map.
 class FeatureFinder {
  public:
-  // The keys must outlive this. As in TensorFlow, only the last of two equal keys is ever found.
+  // The keys must outlive this. Throws if two are equal.
   explicit FeatureFinder(std::vector<std::string_view> keys);
 
   // Calls `found` with the position of the key and the encoded value, in the order of the bytes.

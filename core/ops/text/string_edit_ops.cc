@@ -20,14 +20,15 @@ Kernel LengthCpu(const BindContext& c) {
 }
 
 template <bool kToUpper>
-void ChangeAsciiCase(std::string_view in, char* __restrict out) {
-  const auto change = [&](size_t i) { out[i] = kToUpper ? ToUpper(in[i]) : ToLower(in[i]); };
-  constexpr size_t kBlock = 16;  // The compiler vectorises a loop of fixed length.
-  size_t done = 0;
-  for (; done + kBlock <= in.size(); done += kBlock) {
-    for (size_t i = 0; i < kBlock; ++i) change(done + i);
+void ChangeAsciiCase(std::string_view in, char* out) {
+  constexpr auto kChange = kToUpper ? ToUpper : ToLower;
+  // The compiler vectorises a loop over a local block of fixed length.
+  for (char block[16]; in.size() >= sizeof(block); in.remove_prefix(sizeof(block))) {
+    std::memcpy(block, in.data(), sizeof(block));
+    for (char& letter : block) letter = kChange(letter);
+    out = WriteText(out, {block, sizeof(block)});
   }
-  while (done < in.size()) change(done++);
+  for (const char letter : in) *out++ = kChange(letter);
 }
 
 template <bool kToUpper>

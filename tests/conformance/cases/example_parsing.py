@@ -2,7 +2,7 @@
 
 import struct
 
-from harness import array, case, f32, i64, rand, string, strings
+from harness import INVALID_ARGUMENT, array, case, f32, i64, rand, string, strings
 
 
 def varint(number):
@@ -57,11 +57,11 @@ TYPES = {"f": "float32", "i": "int64", "s": "string"}
 NONE = strings([])
 
 
-def parse(serialized, sparse="", ragged="", dense=None, names=NONE, splits="int64"):
+def parse(serialized, sparse="", ragged="", dense=None, names=NONE, splits="int64", **options):
     """Keys are letters of TYPES. `dense` maps each to its shape and default."""
     dense = dense or {}
     defaults = [default for _, default in dense.values()]
-    attrs = {
+    attrs = options | {
         "sparse_types": [TYPES[key] for key in sparse],
         "dense_shapes": [shape for shape, _ in dense.values()],
     }
@@ -110,7 +110,8 @@ parse(BATCH, dense={"f": ([2, None], f32([1]))})
 parse(BATCH, dense={"i": ([2], f32([1, 2]))})
 parse(BATCH, sparse="f", names=strings(["only one"]))
 parse(BATCH, sparse="f", names=strings(list("abcdefg")))
-parse(BATCH, sparse="f", dense={"f": ([None], f32(0))})
+# Given one key twice, TensorFlow silently finds no features.
+parse(BATCH, sparse="f", dense={"f": ([None], f32(0))}, error=INVALID_ARGUMENT)
 parse(BATCH.reshape(7, 1), sparse="f")
 parse(strings([example(f=ints(1))]), sparse="f")
 parse(strings([example(f=floats())]), dense={"f": ([], f32(1))})

@@ -290,6 +290,7 @@ for splits in ([0, 3, 2], [0, 9], [], [0]):
 for splits in ([1, 2], [0, 9], []):
     case("RaggedTensorToSparse", [i64(splits)], rand((2,)))
 case("RaggedTensorToSparse", [i64([0])], f32([]))
+case("RaggedTensorToSparse", [i64([0, 0, 1, 3]), i64(OUTER), i64(INNER)], rand((7, 2)))
 
 
 def to_tensor(shape, values, default, *partitions, **options):
