@@ -24,7 +24,8 @@ Variable& VariableAt(const Step& s, int input, DType dtype);
 // Throws if it has no value. TensorFlow's code for that varies among the ops on handles.
 void RequireExists(const Variable& variable, Code code = Code::kNotFound);
 // For an op that updates a variable in place. `if_missing` is the code of its resource form.
-Variable& VariableToUpdate(const Step& s, int input, DType dtype, Code if_missing);
+Variable& VariableToUpdate(const Step& s, int input, DType dtype,
+                           Code if_missing = Code::kNotFound);
 // The Ref form of an op passes its first input on; the resource form has no output.
 inline void ForwardReference(Step& s) {
   if (s.num_outputs() > 0) s.SetOutput(0, s.input(0));

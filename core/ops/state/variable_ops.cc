@@ -98,7 +98,7 @@ template <bool kSubtract>
 Kernel AccumulateCpu(const BindContext& /*c*/) {
   return [](Step& s) {
     const Tensor& change = s.input(1);
-    Variable& variable = VariableToUpdate(s, 0, change.dtype(), Code::kNotFound);
+    Variable& variable = VariableToUpdate(s, 0, change.dtype());
     variable.Update([&](Tensor& value) {
       RequireFits(variable, value.shape(), change);
       Accumulate(value, change, kSubtract);
