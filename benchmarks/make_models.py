@@ -56,6 +56,41 @@ def bert_mini() -> Built:
     return keras.Model(ids, x), [np.random.randint(0, 30_522, (1, 128), np.int32)]
 
 
+def gru() -> Built:
+    both_ways = layers.Bidirectional(layers.GRU(96, return_sequences=True))
+    stack = [both_ways, layers.GRU(100), layers.Dense(7, "softmax")]
+    return keras.Sequential([keras.Input((50, 33)), *stack]), [normal(1, 50, 33)]
+
+
+def wavenet() -> Built:
+    """Gated, dilated, causal 1-D convolutions."""
+    audio = keras.Input((2000, 1))
+    x = layers.Conv1D(44, 5, padding="causal")(audio)
+    for rate in (1, 2, 4, 8, 16, 32):
+        value, gate = (
+            layers.Conv1D(44, 3, padding="causal", dilation_rate=rate, activation=activation)(x)
+            for activation in ("tanh", "sigmoid")
+        )
+        x = x + layers.Conv1D(44, 1)(value * gate)
+    return keras.Model(audio, layers.Conv1D(3, 1)(x)), [normal(1, 2000, 1)]
+
+
+def unet() -> Built:
+    """An encoder and a decoder, with channel counts that fill no vector."""
+    image = keras.Input((128, 128, 3))
+    x, skips = image, []
+    for width in (18, 36, 75):
+        for _ in range(2):
+            x = layers.Conv2D(width, 3, padding="same", activation="relu")(x)
+        skips.append(x)
+        x = layers.MaxPooling2D()(x)
+    for skip in reversed(skips):
+        width = skip.shape[-1]
+        x = layers.Concatenate()([layers.Conv2DTranspose(width, 3, 2, "same")(x), skip])
+        x = layers.Conv2D(width, 3, padding="same", activation="relu")(x)
+    return keras.Model(image, layers.Conv2D(2, 1)(x)), [normal(1, 128, 128, 3)]
+
+
 def vision(application: Callable[..., Any]) -> Built:
     """Sets batch-norm statistics from one batch, so that activations keep a realistic scale."""
     model = application(weights=None, input_shape=(224, 224, 3), classifier_activation=None)
@@ -74,6 +109,11 @@ MODELS: dict[str, Callable[[], Built]] = {
     "bert_mini": bert_mini,
     "mobilenet_v2": lambda: vision(keras.applications.MobileNetV2),
     "resnet50": lambda: vision(keras.applications.ResNet50),
+    "gru": gru,
+    "wavenet": wavenet,
+    "unet": unet,
+    "efficientnet_b0": lambda: vision(keras.applications.EfficientNetB0),
+    "densenet121": lambda: vision(keras.applications.DenseNet121),
 }
 
 

@@ -24,6 +24,8 @@ from report import LABELS, Figure, Table
 
 # With how many times the larger batch repeats the model's own.
 MODELS = {"mlp": 256, "ranker": 8, "lstm": 32, "bert_mini": 8, "mobilenet_v2": 8, "resnet50": 4}
+# Timed only when named. They show whether tuning for the six carries over.
+OTHER_MODELS = ("gru", "wavenet", "unet", "efficientnet_b0", "densenet121")
 PUBLIC_MODELS = ("guesslang", "tfx_taxi_estimator", "basic_pitch")
 ONE_NODE = "one_node"
 ONNX_PEERS = ("onnxruntime", "openvino")
@@ -140,9 +142,10 @@ class Benchmark:
 
     def measure(self, name: str, folder: Path) -> None:
         print(f"Timing {name}...", file=sys.stderr)
-        workers = [w for w in self.workers if name in MODELS or w.engine not in ONNX_PEERS]
+        is_ours = name in MODELS or name in OTHER_MODELS
+        workers = [w for w in self.workers if is_ours or w.engine not in ONNX_PEERS]
         widest = [worker for worker in workers if worker.threads == max(self.options.threads)]
-        is_model = name in MODELS or name in PUBLIC_MODELS
+        is_model = is_ours or name in PUBLIC_MODELS
         measures = set(self.options.measures) if is_model else {"latency"}
         for worker in workers:
             worker.error = None
@@ -169,12 +172,13 @@ def chosen_cases(options: argparse.Namespace) -> dict[str, Path]:
         return {name: at for name, at in provision.op_cases().items() if name.startswith(wanted)}
     cases = {}
     for name in options.names or (*MODELS, *PUBLIC_MODELS, ONE_NODE):
-        if name in MODELS:
+        if name in MODELS or name in OTHER_MODELS:
             cases[name] = provision.model(name, any(peer in ONNX_PEERS for peer in options.peers))
         elif name == ONE_NODE:
             cases[name] = provision.op_cases()[name]
         elif name not in PUBLIC_MODELS:
-            sys.exit(f"{name} is not one of {', '.join((*MODELS, *PUBLIC_MODELS, ONE_NODE))}")
+            known = (*MODELS, *OTHER_MODELS, *PUBLIC_MODELS, ONE_NODE)
+            sys.exit(f"{name} is not one of {', '.join(known)}")
         elif (provision.PUBLIC_MODELS / name).is_dir():
             cases[name] = provision.PUBLIC_MODELS / name
         else:
