@@ -123,7 +123,7 @@ void InspectVariable(const Step& s, DType dtype, FunctionRef<void(const Tensor&)
 }
 
 void UpdateVariable(Step& s, DType dtype, FunctionRef<void(Tensor&)> write) {
-  VariableToUpdate(s, 0, dtype).Update([&](Tensor& value) {
+  VariableToUpdate(s, 0, dtype, Code::kNotFound).Update([&](Tensor& value) {
     RequireHeldDType(value, dtype);
     write(value);
   });
