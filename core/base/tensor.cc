@@ -16,6 +16,12 @@ static_assert(sizeof(ObjectRef) == SizeOf(DType::kResource));
 // Gives empty tensors an address.
 alignas(kAlignment) constexpr std::byte kNoElements[kAlignment] = {};
 
+void FreeStrings(TString* cells, int64_t count) {
+  for (TString& text : std::span(cells, count)) {
+    if (text.kind() == TString::Kind::kLarge) text.Clear();
+  }
+}
+
 // Most strings are tokens that lie within their cells, and so can be copied as plain bytes.
 void CopyStrings(TString* to, const TString* from, int64_t count) {
   for (int64_t i = 0; i < count; ++i) {
@@ -191,7 +197,11 @@ void Tensor::Release(Buffer* buffer) noexcept {
       buffer->owners.fetch_sub(1, std::memory_order_acq_rel) != 1) {
     return;
   }
-  if (!IsPlain(buffer->dtype)) ClearElements(buffer->dtype, buffer->data, buffer->size);
+  if (buffer->dtype == DType::kString && !buffer->adopted) {
+    FreeStrings(static_cast<TString*>(buffer->data), buffer->size);
+  } else if (!IsPlain(buffer->dtype)) {
+    ClearElements(buffer->dtype, buffer->data, buffer->size);
+  }
   if (buffer->deallocator != nullptr) {
     buffer->deallocator(buffer->data, buffer->bytes, buffer->context);
   }
@@ -230,9 +240,7 @@ void ClearElements(DType dtype, void* to, int64_t count) {
   if (IsPlain(dtype)) {
     std::memset(to, 0, count * SizeOf(dtype));
   } else if (dtype == DType::kString) {
-    for (TString& text : std::span(static_cast<TString*>(to), count)) {
-      if (text.kind() == TString::Kind::kLarge) text.Clear();
-    }
+    FreeStrings(static_cast<TString*>(to), count);
     std::memset(to, 0, count * sizeof(TString));
   } else {
     std::fill_n(static_cast<ObjectRef*>(to), count, nullptr);

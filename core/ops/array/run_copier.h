@@ -28,7 +28,9 @@ inline void CopyLongRun(DType /*dtype*/, std::byte* to, const std::byte* from, i
 }
 
 inline void CopyObjectRun(DType dtype, std::byte* to, const std::byte* from, int64_t bytes) {
-  CopyElements(dtype, to, from, bytes / static_cast<int64_t>(SizeOf(dtype)));
+  const auto unit = static_cast<int64_t>(SizeOf(dtype));
+  // Dividing costs more than copying one short string.
+  CopyElements(dtype, to, from, bytes == unit ? 1 : bytes / unit);
 }
 
 // Calls `body.operator()<kCopy>()` with the best of the functions above for runs of `bytes`.

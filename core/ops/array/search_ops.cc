@@ -41,14 +41,20 @@ void RunWhere(Step& s) {
   const Shape& shape = input.shape();
   // Each position is reached from the one before, so only a carry needs a division.
   Shape place = Shape::Filled(rank, 0);
-  int64_t previous = 0;
+  Dim* const outer = place.begin();
+  const int64_t row_length = shape[rank - 1];
+  int64_t row_start = 0;
   for (const int64_t position : std::span(positions, found)) {
-    place[rank - 1] += position - std::exchange(previous, position);
-    for (int axis = rank - 1; axis > 0 && place[axis] >= shape[axis]; --axis) {
-      place[axis - 1] += place[axis] / shape[axis];
-      place[axis] %= shape[axis];
+    if (position - row_start >= row_length) {
+      outer[rank - 1] = position - row_start;
+      for (int axis = rank - 1; axis > 0 && outer[axis] >= shape[axis]; --axis) {
+        outer[axis - 1] += outer[axis] / shape[axis];
+        outer[axis] %= shape[axis];
+      }
+      row_start = position - outer[rank - 1];
     }
-    for (const int64_t coordinate : place) *out++ = coordinate;
+    for (int axis = 0; axis < rank - 1; ++axis) *out++ = outer[axis];
+    *out++ = position - row_start;
   }
 }
 
