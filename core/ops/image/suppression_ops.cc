@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <tuple>
 
 #include "core/ops/nn/shape_checks.h"
 #include "core/ops/op.h"
@@ -228,7 +229,8 @@ struct Detection {
 
 // Writes the best of one image's detections, over zeros.
 void WriteDetections(std::vector<Detection>& found, int64_t image, bool clip, Step& s) {
-  std::ranges::stable_sort(found, std::greater(), &Detection::score);
+  std::ranges::sort(found, {},
+                    [](const Detection& d) { return std::tuple(-d.score, d.label, d.corners); });
   const int64_t length = s.output(1).dim(1);
   const int64_t count = std::min(length, std::ssize(found));
   s.out<int32_t>(3)[image] = static_cast<int32_t>(count);
