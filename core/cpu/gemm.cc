@@ -10,6 +10,7 @@ using Kind = MatrixLayout::Kind;
 // A right operand is not worth packing if it is read this few times, or stays in the first cache.
 constexpr int64_t kFewRows = 12;
 constexpr int64_t kSmallFloats = 4 << 10;
+constexpr int64_t kHugeFloats = 3 << 19;
 
 // Whether b is best read where it is, in which case `layout` becomes its own.
 bool ReadInPlace(const GemmShape& shape, MatrixLayout& layout) {
@@ -48,6 +49,12 @@ Gemm::Gemm(const GemmShape& shape, bool prepacked)
     : shape_(shape), layout_(MatrixLayout::Packed(shape.depth, shape.columns, shape.depth)) {
   if (shape.a_depth_stride != 1 && shape.depth > 1) a_scratch_ = shape.rows * shape.depth;
   if (!prepacked && !ReadInPlace(shape, layout_)) b_scratch_ = layout_.packed_size();
+}
+
+bool Gemm::GainsFromPacking(const GemmShape& shape) {
+  const bool is_readable = shape.b_depth_stride == 1 || shape.b_column_stride == 1;
+  return shape.rows > 1 || !is_readable || std::min(shape.depth, shape.columns) < 256 ||
+         shape.depth * shape.columns < kHugeFloats;
 }
 
 void Gemm::Pack(const float* b, float* packed) const {

@@ -24,6 +24,10 @@ class Gemm {
   // With `prepacked`, Run takes what Pack made of b. Otherwise it takes b itself.
   Gemm(const GemmShape& shape, bool prepacked);
 
+  // Whether a constant b should be packed once. A vector times a very large matrix is bound by
+  // memory whatever the layout, so a packed copy would only take room and time.
+  static bool GainsFromPacking(const GemmShape& shape);
+
   // The packed form depends on b alone.
   int64_t packed_size() const { return layout_.packed_size(); }
   void Pack(const float* b, float* packed) const;

@@ -231,6 +231,14 @@ void SweepPanels(Sweep& sweep, const MatrixLayout& layout, const float* right, i
   }
 }
 
+int64_t PassDepth(const RowBlock& block, const MatrixLayout& layout) {
+  // Prefetchers follow a few rows of a large row-major matrix, but not a walk down its columns.
+  const bool is_large = layout.columns() >= 256 && layout.depth() * layout.stride() >= (512 << 10);
+  if (layout.kind() == MatrixLayout::Kind::kRows && is_large) return 16;
+  // One row reads each weight once, so there is nothing to keep in cache.
+  return block.rows == 1 ? layout.depth() : kMaxPassDepth;
+}
+
 void MultiplyByTiles(const RowBlock& block, const MatrixLayout& layout, const float* right,
                      PanelRange panels, const BlockOutput& out, const float* next) {
   Sweep sweep;
@@ -242,15 +250,15 @@ void MultiplyByTiles(const RowBlock& block, const MatrixLayout& layout, const fl
   sweep.out_offsets = block.out_offsets;
   sweep.out = out.data;
   sweep.accumulate = out.accumulate;
-  // One row reads each weight once, so there is nothing to keep in cache.
-  if (layout.depth() <= kMaxPassDepth || block.rows == 1) {
+  const int64_t pass_depth = PassDepth(block, layout);
+  if (layout.depth() <= pass_depth) {
     sweep.epilogue = out.epilogue;
     return SweepPanels(sweep, layout, right, 0, panels, next);
   }
   // A pass takes several whole segments, or a piece of one.
-  const int64_t pieces = DivideRoundingUp(block.segment_depth, kMaxPassDepth);
+  const int64_t pieces = DivideRoundingUp(block.segment_depth, pass_depth);
   const int64_t piece_depth = RoundUp(DivideRoundingUp(block.segment_depth, pieces), kUnroll);
-  const int64_t most_segments = pieces > 1 ? 1 : kMaxPassDepth / block.segment_depth;
+  const int64_t most_segments = pieces > 1 ? 1 : pass_depth / block.segment_depth;
   const int64_t segments =
       DivideRoundingUp(block.segments, DivideRoundingUp(block.segments, most_segments));
   for (int64_t segment = 0; segment < block.segments; segment += segments) {

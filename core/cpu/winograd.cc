@@ -299,8 +299,9 @@ double Cost(const ConvGeometry& geometry, WinogradTile tile) {
   const double transforms = tiles * (vectors + calls) * (0.5 + lanes / 16);
   // Large weights must earn the memory that they take and the time to make them.
   const double bytes = matrices * ins * outs * sizeof(float);
-  const bool is_swollen = matrices > 5 * static_cast<double>(geometry.taps());
-  const double luxury = bytes > (is_swollen ? 4 << 20 : 20 << 20) ? 1.5 : 1;
+  const double growth = matrices / static_cast<double>(geometry.taps());
+  const double allowance = growth > 5 ? 4 << 20 : growth > 2 ? 8 << 20 : 20 << 20;
+  const double luxury = bytes > allowance ? 1.5 : 1;
   return (products + transforms) * luxury * std::max(bytes / (64 << 20), 1.0);
 }
 

@@ -79,11 +79,12 @@ TEST_CASE("Matrix products are right for every shape of tile") {
 
 TEST_CASE("Matrix products are right across blocks, passes and threads") {
   Draws draws;
-  for (int i = 0; i < 6; ++i) {
+  for (int i = 0; i < 8; ++i) {
     CheckProduct(draws, draws.Between(190, 420), draws.Between(1, 70), draws.Between(1, 90));
     CheckProduct(draws, draws.Between(1, 40), draws.Between(150, 300), draws.Between(60, 200));
     CheckProduct(draws, draws.Between(1, 20), draws.Between(1, 90), draws.Between(1025, 3100));
     CheckProduct(draws, draws.Between(1, 2), draws.Between(300, 600), draws.Between(200, 400));
+    CheckProduct(draws, 1 + i % 2, draws.Between(730, 750), draws.Between(730, 750));
     CheckProduct(draws, draws.Between(300, 900), draws.Between(1, 4), draws.Between(100, 300));
   }
 }

@@ -164,8 +164,8 @@ std::shared_ptr<const Memory> PackConstant(const BindContext& c, const Tensor& b
 class FloatProducts {
  public:
   FloatProducts(const BindContext& c, ProductPlan& plan, int64_t period)
-      : gemm_(plan.matrix, ConstantB(c, plan) != nullptr), period_(period) {
-    if (const Tensor* b = ConstantB(c, plan)) packed_ = PackConstant(c, *b, gemm_, plan);
+      : gemm_(plan.matrix, ToPack(c, plan) != nullptr), period_(period) {
+    if (const Tensor* b = ToPack(c, plan)) packed_ = PackConstant(c, *b, gemm_, plan);
     batch_ = plan.batch;
     count_ = CountIterations(batch_);
     const GemmShape& m = plan.matrix;
@@ -193,9 +193,11 @@ class FloatProducts {
   }
 
  private:
-  static const Tensor* ConstantB(const BindContext& c, const ProductPlan& plan) {
+  // The constant b, if it is to be packed once.
+  static const Tensor* ToPack(const BindContext& c, const ProductPlan& plan) {
     const Tensor* b = c.constant(plan.inputs[1]);
-    return b != nullptr && b->dtype() == DType::kFloat ? b : nullptr;
+    if (b == nullptr || b->dtype() != DType::kFloat) return nullptr;
+    return plan.stand_ins[1] || Gemm::GainsFromPacking(plan.matrix) ? b : nullptr;
   }
 
   // Threads take whole products, unless there are too few large ones to share out evenly.

@@ -105,3 +105,12 @@ for equation, left, right, bias in [
     def einsum_dense(tf, run):
         y = tf.einsum(equation, run.feed(normal(*left), left), weights(*right)) + normal(*bias)
         run(tf.nn.relu(y + run.feed(normal(*y.shape), y.shape)))
+
+
+for rows in [1, 2]:
+
+    @graph(**LOOSE)
+    def dense_too_large_to_pack(tf, run):
+        seed = tf.constant([1, 2])
+        w = tf.random.stateless_uniform((1200, 1403), seed, -0.03, 0.03)
+        run(tf.nn.relu(run.feed(normal(rows, 1200)) @ w + normal(1403)))
