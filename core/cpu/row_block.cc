@@ -8,7 +8,8 @@ namespace {
 
 // The floats of a left operand that a block keeps in the second-level cache.
 constexpr int64_t kBlockFloats = 48 << 10;
-// Fewer rows would not make up for fetching the right operand again.
+// Rows that hide the fetching of the right operand from memory, and from the last cache level.
+constexpr int64_t kAmpleRows = 48;
 constexpr int64_t kMinSharedRows = 16;
 // Vector multiply-adds that take about as long as handing a task to another thread, twice over.
 constexpr double kMinTaskWork = 16'000;
@@ -75,11 +76,17 @@ ProductSplit::ProductSplit(int64_t rows, const MatrixLayout& layout, int64_t rep
   // Spare tasks let a thread that is ahead help one that is behind.
   const int64_t wanted = affordable >= 32 * threads ? 4 * threads : std::min(affordable, threads);
   const int64_t most_row_blocks = std::max(rows / kMinSharedRows, row_blocks_);
-  // Every thread reads all of the operand that is not split, so that should be the smaller one.
-  if (rows >= layout.columns() || panels_ < threads) {
-    row_blocks_ = std::min(RoundUp(std::max(row_blocks_, wanted / 2), threads), most_row_blocks);
-    if (row_blocks_ >= threads) return;
+  // Threads that keep to their own rows find the last layer's results in their own caches. But each
+  // then reads all of the weights, which takes enough rows to make up for.
+  if (rows >= std::min(layout.columns(), kAmpleRows * threads) || panels_ < threads) {
+    const int64_t ample_blocks = std::min(wanted, rows / kAmpleRows / threads * threads);
+    row_blocks_ = std::min(RoundUp(std::max(row_blocks_, ample_blocks), threads), most_row_blocks);
+    if (row_blocks_ >= threads) {
+      column_blocks_ = std::clamp<int64_t>(panels_ / 16, 1, DivideRoundingUp(wanted, row_blocks_));
+      return;
+    }
   }
+  by_rows_ = false;
   column_blocks_ = std::min(RoundUp(DivideRoundingUp(wanted, row_blocks_), threads), panels_);
   // Few panels cannot be shared evenly, but pieces of them can.
   if (panels_ % threads != 0 && panels_ < 8 * threads) {
@@ -96,8 +103,8 @@ void ProductSplit::Run(FunctionRef<void(const Task&, int)> run) const {
 }
 
 ProductSplit::Task ProductSplit::TaskAt(int64_t index) const {
-  const int64_t column = index / row_blocks_;
-  const int64_t row = index % row_blocks_;
+  const int64_t column = by_rows_ ? index % column_blocks_ : index / row_blocks_;
+  const int64_t row = by_rows_ ? index / column_blocks_ : index % row_blocks_;
   const int64_t each = rows_ / row_blocks_;
   const int64_t extra = rows_ % row_blocks_;
   return {row * each + std::min(row, extra),

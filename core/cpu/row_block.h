@@ -80,6 +80,7 @@ class ProductSplit {
   int64_t row_blocks_;
   int64_t column_blocks_ = 1;
   bool is_parallel_ = false;
+  bool by_rows_ = true;  // Whether neighbouring tasks, which one thread takes, share their rows.
 };
 
 }  // namespace tenon

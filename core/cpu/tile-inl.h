@@ -60,7 +60,24 @@ HWY_INLINE Floats LoadLanes(const float* from, int64_t count) {
 }
 template <bool kPartial>
 HWY_INLINE void StoreLanes(Floats value, float* to, int64_t count) {
-  kPartial&& count < kLanes ? vec::StoreFirst(value, to, count) : vec::Store(value, to);
+  if (!kPartial || count >= kLanes) return vec::Store(value, to);
+#if HWY_TARGET == HWY_AVX2
+  // AMD's masked stores take far longer than up to three plain ones.
+  const hn::FixedTag<float, 4> four;
+  auto rest = hn::LowerHalf(four, value);
+  if ((count & 4) != 0) {
+    hn::StoreU(rest, four, to);
+    rest = hn::UpperHalf(four, value);
+  }
+  if ((count & 2) != 0) {
+    const hn::FixedTag<float, 2> two;
+    hn::StoreU(hn::LowerHalf(two, rest), two, to + (count & 4));
+    rest = hn::Shuffle1032(rest);
+  }
+  if ((count & 1) != 0) to[count - 1] = hn::GetLane(rest);
+#else
+  vec::StoreFirst(value, to, count);
+#endif
 }
 
 // Applies what the epilogue does in registers, and stores the tile. Row r goes to

@@ -24,7 +24,8 @@ constexpr int64_t kStagger = 16;
 // reading all of the weights again.
 int64_t BlockTiles(int64_t tile_floats, int64_t columns) {
   const int64_t least = tile_floats * columns > (256 << 10) ? 48 : 18;
-  return std::clamp<int64_t>((16 << 10) / tile_floats / 6 * 6, least, kMaxBlockTiles);
+  const int64_t unit = columns > VectorLanes() ? 6 : 8;  // The rows of a register tile.
+  return RoundUp(std::clamp((16 << 10) / tile_floats, least, kMaxBlockTiles), unit);
 }
 
 class WinogradConvolution : public Convolution {
