@@ -115,73 +115,70 @@ Kernel FilterGradientCpu(const BindContext& c) {
   "strides: list(int) >= 5; padding: {SAME, VALID}; data_format: {NDHWC, NCDHW} = 'NDHWC'; " \
   "dilations: list(int) = [1, 1, 1, 1, 1]"
 
+// What the three ops of every kind of convolution have apart from signatures and attributes.
 template <ConvKind kKind>
-constexpr OpSpec Forward(const char* signature, const char* attrs) {
-  return {.signature = signature,
-          .attrs = attrs,
-          .shape = ForwardShape<kKind>,
-          .cpu = ForwardCpu<kKind>,
-          .flags = kHalvesAsFloat};
-}
+constexpr OpSpec kForward = {
+    .signature = "", .shape = ForwardShape<kKind>, .cpu = ForwardCpu<kKind>};
+template <ConvKind kKind>
+constexpr OpSpec kInputGradient = {.signature = "",
+                                   .shape = InputGradientShape<kKind>,
+                                   .cpu = InputGradientCpu<kKind>,
+                                   .value_inputs = "input_sizes"};
+template <ConvKind kKind>
+constexpr OpSpec kFilterGradient = {.signature = "",
+                                    .shape = FilterGradientShape<kKind>,
+                                    .cpu = FilterGradientCpu<kKind>,
+                                    .value_inputs = "filter_sizes"};
 
-template <ConvKind kKind>
-constexpr OpSpec InputGradient(const char* signature, const char* attrs) {
-  return {.signature = signature,
-          .attrs = attrs,
-          .shape = InputGradientShape<kKind>,
-          .cpu = InputGradientCpu<kKind>,
-          .value_inputs = "input_sizes",
-          .flags = kHalvesAsFloat};
-}
-
-template <ConvKind kKind>
-constexpr OpSpec FilterGradient(const char* signature, const char* attrs) {
-  return {.signature = signature,
-          .attrs = attrs,
-          .shape = FilterGradientShape<kKind>,
-          .cpu = FilterGradientCpu<kKind>,
-          .value_inputs = "filter_sizes",
-          .flags = kHalvesAsFloat};
+constexpr OpSpec Op(OpSpec spec, const char* signature, const char* attrs) {
+  spec.signature = signature;
+  spec.attrs = attrs;
+  spec.flags = kHalvesAsFloat;
+  return spec;
 }
 
 constexpr OpSpec kOps[] = {
-    Forward<k2D>("Conv2D(input: T, filter: T) -> (output: T)", REAL_OR_INT_T CONV2D_ATTRS),
-    InputGradient<k2D>(
-        "Conv2DBackpropInput(input_sizes: int32, filter: T, out_backprop: T) -> (output: T)",
-        REAL_OR_INT_T CONV2D_ATTRS),
-    FilterGradient<k2D>(
-        "Conv2DBackpropFilter(input: T, filter_sizes: int32, out_backprop: T) -> (output: T)",
-        REAL_T CONV2D_ATTRS),
+    Op(kForward<k2D>, "Conv2D(input: T, filter: T) -> (output: T)", REAL_OR_INT_T CONV2D_ATTRS),
+    Op(kInputGradient<k2D>,
+       "Conv2DBackpropInput(input_sizes: int32, filter: T, out_backprop: T) -> (output: T)",
+       REAL_OR_INT_T CONV2D_ATTRS),
+    Op(kFilterGradient<k2D>,
+       "Conv2DBackpropFilter(input: T, filter_sizes: int32, out_backprop: T) -> (output: T)",
+       REAL_T CONV2D_ATTRS),
 
-    Forward<kDepthwise>("DepthwiseConv2dNative(input: T, filter: T) -> (output: T)",
-                        REAL_T DEPTHWISE_ATTRS),
-    InputGradient<kDepthwise>("DepthwiseConv2dNativeBackpropInput(input_sizes: int32, filter: T, "
-                              "out_backprop: T) -> (output: T)",
-                              REAL_T DEPTHWISE_ATTRS),
-    FilterGradient<kDepthwise>("DepthwiseConv2dNativeBackpropFilter(input: T, filter_sizes: int32, "
-                               "out_backprop: T) -> (output: T)",
-                               REAL_T DEPTHWISE_ATTRS),
+    Op(kForward<kDepthwise>, "DepthwiseConv2dNative(input: T, filter: T) -> (output: T)",
+       REAL_T DEPTHWISE_ATTRS),
+    Op(kInputGradient<kDepthwise>,
+       "DepthwiseConv2dNativeBackpropInput(input_sizes: int32, filter: T, "
+       "out_backprop: T) -> (output: T)",
+       REAL_T DEPTHWISE_ATTRS),
+    Op(kFilterGradient<kDepthwise>,
+       "DepthwiseConv2dNativeBackpropFilter(input: T, filter_sizes: int32, "
+       "out_backprop: T) -> (output: T)",
+       REAL_T DEPTHWISE_ATTRS),
 
-    Forward<k3D>("Conv3D(input: T, filter: T) -> (output: T)", CONV3D_ATTRS),
-    InputGradient<k3D>(
-        "Conv3DBackpropInputV2(input_sizes: Tshape, filter: T, out_backprop: T) -> (output: T)",
-        CONV3D_ATTRS "; Tshape: {int32, int64} = int32"),
-    FilterGradient<k3D>(
-        "Conv3DBackpropFilterV2(input: T, filter_sizes: int32, out_backprop: T) -> (output: T)",
-        CONV3D_ATTRS),
+    Op(kForward<k3D>, "Conv3D(input: T, filter: T) -> (output: T)", CONV3D_ATTRS),
+    Op(kInputGradient<k3D>,
+       "Conv3DBackpropInputV2(input_sizes: Tshape, filter: T, out_backprop: T) -> (output: T)",
+       CONV3D_ATTRS "; Tshape: {int32, int64} = int32"),
+    Op(kFilterGradient<k3D>,
+       "Conv3DBackpropFilterV2(input: T, filter_sizes: int32, out_backprop: T) -> (output: T)",
+       CONV3D_ATTRS),
 
-    Forward<kAnyRank>("Conv(input: T, filter: T) -> (output: T)", REAL_OR_INT_T PADDING_ATTRS
-                      "data_format: {CHANNELS_FIRST, CHANNELS_LAST} = 'CHANNELS_LAST'; "
-                      "dilations: list(int) = []; batch_dims: int = 1; groups: int = 1"),
+    Op(kForward<kAnyRank>, "Conv(input: T, filter: T) -> (output: T)",
+       REAL_OR_INT_T PADDING_ATTRS
+       "data_format: {CHANNELS_FIRST, CHANNELS_LAST} = 'CHANNELS_LAST'; "
+       "dilations: list(int) = []; batch_dims: int = 1; groups: int = 1"),
 
-    Forward<k2D>("_FusedConv2D(input: T, filter: T, args: num_args*float32) -> (output: T)",
-                 FLOAT_T CONV2D_ATTRS TENON_FUSED_ATTRS),
-    Forward<kDepthwise>(
-        "_FusedDepthwiseConv2D(input: T, filter: T, args: num_args*float32) -> (output: T)",
-        FLOAT_T DEPTHWISE_ATTRS TENON_FUSED_ATTRS),
-    InputGradient<k2D>("_FusedConv2DBackpropInput(input_sizes: int32, filter: T, out_backprop: T, "
-                       "args: num_args*float32) -> (output: T)",
-                       FLOAT_T CONV2D_ATTRS TENON_FUSED_ATTRS),
+    Op(kForward<k2D>, "_FusedConv2D(input: T, filter: T, args: num_args*float32) -> (output: T)",
+       FLOAT_T CONV2D_ATTRS TENON_FUSED_ATTRS),
+    Op(kForward<kDepthwise>,
+       "_FusedDepthwiseConv2D(input: T, filter: T, args: num_args*float32) -> (output: T)",
+       FLOAT_T DEPTHWISE_ATTRS TENON_FUSED_ATTRS),
+    Op(kInputGradient<k2D>,
+       "_FusedConv2DBackpropInput(input_sizes: int32, filter: T, out_backprop: T, "
+       "args: num_args*float32) -> (output: T)",
+       FLOAT_T CONV2D_ATTRS TENON_FUSED_ATTRS),
 };
 
 }  // namespace
