@@ -63,28 +63,59 @@ void DepthwiseBlock(const RowBlock& block, int64_t channels, const float* weight
   DepthwiseRows<6, 2>(block, channels, weights, out, epilogue);
 }
 
-void AddDepthwiseFilterGradient(const RowBlock& block, int64_t channels, const float* out_gradient,
-                                float* sums) {
-  for (int64_t c = 0; c < channels; c += kLanes) {
-    const int64_t count = channels - c;
-    for (int64_t tap = 0; tap < block.segments; ++tap) {
-      const float* const* starts = block.starts + tap * block.rows;
-      const auto add_row = [&](int64_t row, Floats sum) HWY_ATTR {
-        return hn::MulAdd(LoadLanes<true>(starts[row] + c, count),
-                          LoadLanes<true>(out_gradient + block.out_offsets[row] + c, count), sum);
-      };
-      Floats even = vec::Splat(0);
-      Floats odd = even;
-      int64_t row = 0;
-      for (; row + 2 <= block.rows; row += 2) {
-        even = add_row(row, even);
-        odd = add_row(row + 1, odd);
+// kVectors vectors of channels from `channel` on, at kTaps taps from `tap` on.
+template <int kTaps, int kVectors, bool kPartial>
+HWY_INLINE void AddGradientTile(const RowBlock& block, int64_t tap, int64_t channel, int64_t width,
+                                const float* out_gradient, float* sums) {
+  const int64_t count = width - channel;
+  const float* const* starts = block.starts + tap * block.rows;
+  Floats tile[kTaps][kVectors];
+  ClearTile(tile);
+  for (int64_t row = 0; row < block.rows; ++row) {
+    const float* gradients = out_gradient + block.out_offsets[row] + channel;
+    TENON_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      const Floats gradient = LoadLanes<kPartial>(gradients + v * kLanes, count);
+      TENON_UNROLL
+      for (int t = 0; t < kTaps; ++t) {
+        const float* pixel = starts[t * block.rows + row] + channel;
+        Accumulate(tile[t][v], LoadLanes<kPartial>(pixel + v * kLanes, count), gradient);
       }
-      if (row < block.rows) even = add_row(row, even);
-      float* sum = sums + tap * channels + c;
-      StoreLanes<true>(LoadLanes<true>(sum, count) + (even + odd), sum, count);
     }
   }
+  TENON_UNROLL
+  for (int t = 0; t < kTaps; ++t) {
+    TENON_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      float* sum = sums + (tap + t) * width + channel + v * kLanes;
+      StoreLanes<kPartial>(LoadLanes<kPartial>(sum, count) + tile[t][v], sum, count);
+    }
+  }
+}
+
+template <int kVectors, bool kPartial>
+void AddGradientTaps(const RowBlock& block, int64_t channel, int64_t width,
+                     const float* out_gradient, float* sums) {
+  int64_t tap = 0;
+  for (; tap + 3 <= block.segments; tap += 3) {
+    AddGradientTile<3, kVectors, kPartial>(block, tap, channel, width, out_gradient, sums);
+  }
+  for (; tap < block.segments; ++tap) {
+    AddGradientTile<1, kVectors, kPartial>(block, tap, channel, width, out_gradient, sums);
+  }
+}
+
+void AddDepthwiseFilterGradient(const RowBlock& block, int64_t channels, const float* out_gradient,
+                                float* sums) {
+  int64_t c = 0;
+  for (; c + 4 * kLanes <= channels; c += 4 * kLanes) {
+    AddGradientTaps<4, false>(block, c, channels, out_gradient, sums);
+  }
+  for (; c + 2 * kLanes <= channels; c += 2 * kLanes) {
+    AddGradientTaps<2, false>(block, c, channels, out_gradient, sums);
+  }
+  for (; c < channels; c += kLanes)
+    AddGradientTaps<1, true>(block, c, channels, out_gradient, sums);
 }
 
 void RepeatChannels(const float* in, int64_t count, int64_t times, float* out) {

@@ -4,8 +4,8 @@
 #include <numbers>
 #include <numeric>
 
+#include "core/cpu/fourier.h"
 #include "core/ops/op.h"
-#include "core/ops/signal/fourier_lines.h"
 
 namespace tenon {
 namespace {
@@ -26,30 +26,61 @@ void SpectrogramShape(ShapeContext& c) {
   c.SetOutput(0, {input[1], frames, PaddedWindow(c.attrs()) / 2 + 1});
 }
 
-Kernel SpectrogramCpu(const BindContext& c) {
-  std::vector<double> hann(c.attrs().Int("window_size"));
-  for (size_t i = 0; i < hann.size(); ++i) {
-    hann[i] = 0.5 - 0.5 * std::cos(2 * std::numbers::pi * i / hann.size());
+class Spectrogram {
+ public:
+  explicit Spectrogram(const BindContext& c)
+      : fourier_(PaddedWindow(c.attrs()), {.real = true}),
+        hann_(c.attrs().Int("window_size")),
+        stride_(c.attrs().Int("stride")),
+        bins_(c.output_shape(0)[2]),
+        squared_(c.attrs().Bool("magnitude_squared")) {
+    for (size_t i = 0; i < hann_.size(); ++i) {
+      hann_[i] = 0.5 - 0.5 * std::cos(2 * std::numbers::pi * i / hann_.size());
+    }
   }
-  return [hann = std::move(hann), lines = FourierLines<double>(PaddedWindow(c.attrs())),
-          stride = c.attrs().Int("stride"),
-          squared = c.attrs().Bool("magnitude_squared")](Step& s) mutable {
-    const Dim channels = s.output(0).dim(0);
-    const Dim frames = s.output(0).dim(1);
-    const Dim bins = s.output(0).dim(2);
-    lines.ForEach(channels * frames, [&](int64_t line, FourierLines<double>::Worker& worker) {
-      const float* samples = s.in<float>(0) + line % frames * stride * channels + line / frames;
-      // The padding beyond the window is never written, and stays zero.
-      for (size_t i = 0; i < hann.size(); ++i) worker.reals[i] = samples[i * channels] * hann[i];
-      worker.fourier.FromReal(worker.reals.data(), worker.out.data());
-      float* out = s.out<float>(0) + line * bins;
-      for (int64_t i = 0; i < bins; ++i) {
-        const Complex128 bin = worker.out[i];
-        const auto power = static_cast<float>(bin.real() * bin.real() + bin.imag() * bin.imag());
-        out[i] = squared ? power : std::sqrt(power);
+
+  void operator()(Step& s) const {
+    constexpr int64_t kBatch = 16;
+    const int64_t lines = s.output(0).size() / bins_;
+    const int64_t batch = std::min(kBatch, lines);
+    const int64_t share = fourier_.ScratchSize(batch) + 2 * bins_ * batch;
+    auto* scratch = s.Scratch<double>(share * ThreadLimit());
+    ParallelTasks((lines + batch - 1) / batch, [&](int64_t task, int worker) {
+      double* frames = scratch + (worker + 1) * share - 2 * bins_ * batch;
+      const int64_t first = task * batch;
+      const int64_t count = std::min(batch, lines - first);
+      const auto window = [&](int64_t i) { return Window(s, first + i, frames + 2 * bins_ * i); };
+      fourier_.Run(count, 1, window, scratch + worker * share);
+      float* out = s.out<float>(0) + first * bins_;
+      for (int64_t i = 0; i < count * bins_; ++i) {
+        const double* bin = frames + 2 * i;
+        const auto power = static_cast<float>(bin[0] * bin[0] + bin[1] * bin[1]);
+        out[i] = squared_ ? power : std::sqrt(power);
       }
     });
-  };
+  }
+
+ private:
+  // Readies a frame to be transformed in place.
+  Fourier<double>::Line Window(Step& s, int64_t line, double* frame) const {
+    const Dim channels = s.output(0).dim(0);
+    const Dim frames = s.output(0).dim(1);
+    const float* samples = s.in<float>(0) + line % frames * stride_ * channels + line / frames;
+    for (size_t i = 0; i < hann_.size(); ++i) frame[i] = samples[i * channels] * hann_[i];
+    std::fill(frame + hann_.size(), frame + 2 * bins_, 0);
+    return {frame, frame};
+  }
+
+  Fourier<double> fourier_;
+  std::vector<double> hann_;
+  int64_t stride_;
+  int64_t bins_;
+  bool squared_;
+};
+
+Kernel SpectrogramCpu(const BindContext& c) {
+  if (c.output_shape(0).num_elements() == 0) return [](Step& /*s*/) {};
+  return Spectrogram(c);
 }
 
 void MfccShape(ShapeContext& c) {

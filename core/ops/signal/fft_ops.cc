@@ -1,6 +1,6 @@
 // Fourier transforms over the last one, two or three axes.
+#include "core/cpu/fourier.h"
 #include "core/ops/op.h"
-#include "core/ops/signal/fourier_lines.h"
 
 namespace tenon {
 namespace {
@@ -61,74 +61,73 @@ class FftKernel {
   explicit FftKernel(const BindContext& c) : variety_(c), spectrum_(c.output_shape(0)) {
     const Shape lengths =
         variety_.real ? Shape(c.value(1).ToInts()) : spectrum_.Sub(-variety_.axes);
-    for (const Dim length : lengths) lines_.emplace_back(length);
+    for (int i = 0; i < variety_.axes; ++i) {
+      const bool real = variety_.real && i == variety_.axes - 1;
+      axes_.emplace_back(lengths[i], FourierKind{.real = real, .inverse = variety_.inverse});
+    }
     if (variety_.real) spectrum_[spectrum_.rank() - 1] = Bins(lengths.dim(-1));
-    if (variety_.inverse) scale_ = T(1) / static_cast<T>(lengths.num_elements());
   }
 
-  void operator()(Step& s) {
-    Tensor& out = s.output(0);
-    if (s.input(0).size() == 0 || out.size() == 0) {
-      ClearElements(out.dtype(), out.data(), out.size());
-    } else if (variety_.real && variety_.inverse) {
-      ToReal(s);
-    } else {
-      ToComplex(s.input(0), out.data<Complex>());
+  void operator()(Step& s) const {
+    const Tensor& in = s.input(0);
+    const int64_t width = spectrum_.dim(-1);
+    const int64_t lines = spectrum_.num_elements() / width;
+    const int64_t in_parts = variety_.real && !variety_.inverse ? 1 : 2;
+    const auto in_line = [&](int64_t line) {
+      return s.in<T>(0) + in_parts * LineOffset(line, spectrum_, in.shape());
+    };
+    const int64_t out_width = s.output(0).bytes() / sizeof(T) / lines;
+    const auto run_last_axis = [&](FunctionRef<const T*(int64_t)> source, T* scratch) {
+      axes_.back().Run(
+          lines, 1,
+          [&](int64_t line) { return Line{source(line), s.out<T>(0) + line * out_width}; },
+          scratch);
+    };
+    // A real signal comes out of the last axis, so the others go first, on a copy.
+    const bool copies = variety_.real && variety_.inverse && variety_.axes > 1;
+    const int64_t work = ScratchSize();
+    T* scratch = s.Scratch<T>(work + (copies ? 2 * spectrum_.num_elements() : 0));
+    if (!copies) {
+      run_last_axis(in_line, scratch);
+      return RunOuterAxes(s.out<T>(0), scratch);
     }
-    if (!variety_.inverse) return;
-    for (T& part : std::span(out.data<T>(), out.bytes() / sizeof(T))) part *= scale_;
+    const auto copied_line = [&](int64_t line) { return scratch + work + 2 * line * width; };
+    for (int64_t line = 0; line < lines; ++line) {
+      std::copy_n(in_line(line), 2 * width, copied_line(line));
+    }
+    RunOuterAxes(copied_line(0), scratch);
+    run_last_axis(copied_line, scratch);
   }
 
  private:
-  using Complex = std::complex<T>;
-  using Worker = FourierLines<T>::Worker;
+  using Line = Fourier<T>::Line;
 
-  int64_t NumLines() const { return spectrum_.Sub(0, -1).num_elements(); }
+  AxisSplit Split(int i) const { return spectrum_.SplitAt(spectrum_.rank() - variety_.axes + i); }
 
-  void ToComplex(const Tensor& in, Complex* out) {
-    const Dim width = spectrum_.dim(-1);
-    lines_.back().ForEach(NumLines(), [&](int64_t line, Worker& worker) {
-      const int64_t offset = LineOffset(line, spectrum_, in.shape());
-      if (variety_.real) {
-        worker.fourier.FromReal(in.data<T>() + offset, out + line * width);
-      } else {
-        worker.fourier.Transform(in.data<Complex>() + offset, out + line * width, variety_.inverse);
-      }
-    });
-    TransformOuterAxes(out);
-  }
-
-  void ToReal(Step& s) {
-    const Tensor& in = s.input(0);
-    const Dim width = spectrum_.dim(-1);
-    auto* spectrum = s.Scratch<Complex>(spectrum_.num_elements());
-    for (int64_t line = NumLines() - 1; line >= 0; --line) {
-      std::copy_n(in.data<Complex>() + LineOffset(line, spectrum_, in.shape()), width,
-                  spectrum + line * width);
+  int64_t ScratchSize() const {
+    int64_t size = 0;
+    for (int i = 0; i < variety_.axes; ++i) {
+      const AxisSplit split = Split(i);
+      size = std::max(size, axes_[i].ScratchSize(split.outer * split.inner));
     }
-    TransformOuterAxes(spectrum);
-    lines_.back().ForEach(NumLines(), [&](int64_t line, Worker& worker) {
-      worker.fourier.ToReal(spectrum + line * width, s.out<T>(0) + line * lines_.back().length());
-    });
+    return size;
   }
 
-  void TransformOuterAxes(Complex* data) {
+  void RunOuterAxes(T* data, T* scratch) const {
     for (int i = 0; i + 1 < variety_.axes; ++i) {
-      const AxisSplit split = spectrum_.SplitAt(spectrum_.rank() - variety_.axes + i);
-      lines_[i].ForEach(split.outer * split.inner, [&](int64_t line, Worker& worker) {
-        Complex* first =
-            data + line / split.inner * split.length * split.inner + line % split.inner;
-        for (int64_t j = 0; j < split.length; ++j) worker.in[j] = first[j * split.inner];
-        worker.fourier.Transform(worker.in.data(), worker.out.data(), variety_.inverse);
-        for (int64_t j = 0; j < split.length; ++j) first[j * split.inner] = worker.out[j];
-      });
+      const AxisSplit split = Split(i);
+      const auto locate = [&](int64_t line) {
+        T* first =
+            data + 2 * (line / split.inner * split.length * split.inner + line % split.inner);
+        return Line{first, first};
+      };
+      axes_[i].Run(split.outer * split.inner, split.inner, locate, scratch);
     }
   }
 
   Variety variety_;
   Shape spectrum_;  // The shape of the complex values that are used or made.
-  T scale_ = 1;
-  std::vector<FourierLines<T>> lines_;  // For each axis.
+  std::vector<Fourier<T>> axes_;
 };
 
 Kernel FftCpu(const BindContext& c) {
@@ -137,6 +136,9 @@ Kernel FftCpu(const BindContext& c) {
   };
   Require(is_single(c.dtype(0)) == is_single(c.output_dtype(0)), "cannot transform ", c.dtype(0),
           " to ", c.output_dtype(0), ", which has another precision");
+  if (c.shape(0).num_elements() == 0 || c.output_shape(0).num_elements() == 0) {
+    return [](Step& s) { ClearElements(s.output(0).dtype(), s.out(0), s.output(0).size()); };
+  }
   if (is_single(c.dtype(0))) return FftKernel<float>(c);
   return FftKernel<double>(c);
 }
