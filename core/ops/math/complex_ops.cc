@@ -8,7 +8,14 @@ constexpr auto kComplex = []<typename T>(T real, T imag) { return std::complex<T
 constexpr auto kReal = [](auto z) { return z.real(); };
 constexpr auto kImag = [](auto z) { return z.imag(); };
 constexpr auto kAngle = [](auto z) { return std::arg(z); };
-constexpr auto kMagnitude = [](auto z) { return std::abs(z); };
+constexpr auto kMagnitude = []<typename T>(std::complex<T> z) -> T {
+  if constexpr (std::is_same_v<T, float>) {
+    // The squares of floats cannot overflow a double. A NaN may hide an infinity, which wins.
+    const double square = double{z.real()} * z.real() + double{z.imag()} * z.imag();
+    if (!std::isnan(square)) return static_cast<T>(std::sqrt(square));
+  }
+  return std::abs(z);
+};
 constexpr auto kConj = [](auto z) { return std::conj(z); };
 
 template <TypeSet kTypes, const auto& kFunction>
