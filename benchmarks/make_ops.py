@@ -38,6 +38,11 @@ def sorted_ids(limit: int, count: int) -> Any:
     return fed(np.sort(rng.integers(0, limit, count, np.int32)))
 
 
+def positive_definite(size: int) -> Any:
+    root = rng.standard_normal((size, size), np.float32)
+    return fed(root @ root.T / size + np.eye(size, dtype=np.float32))
+
+
 def texts(count: int, make: Callable[[], str | bytes]) -> Any:
     return fed(np.array([tf.compat.as_bytes(make()) for _ in range(count)], object))
 
@@ -123,6 +128,20 @@ OPS: dict[str, Callable[[], Any]] = {
     "Softmax": lambda: tf.nn.softmax(x(1024, 1000)),
     "TopKV2": lambda: tf.math.top_k(x(64, 10_000), 10),
     "RFFT": lambda: tf.signal.rfft(x(256, 1024)),
+    "RFFT_frames": lambda: tf.signal.rfft(x(300, 400)),
+    "IRFFT": lambda: tf.signal.irfft(tf.complex(x(256, 513), x(256, 513))),
+    "FFT_long": lambda: tf.math.real(tf.signal.fft(tf.complex(x(65_536), x(65_536)))),
+    "FFT2D": lambda: tf.math.real(tf.signal.fft2d(tf.complex(x(256, 256), x(256, 256)))),
+    "CropAndResize": lambda: tf.image.crop_and_resize(
+        x(1, 64, 64, 64), fed(rng.random((64, 4), np.float32)), ids(1, 64), (14, 14)
+    ),
+    "StatelessRandomNormal": lambda: tf.random.stateless_normal((256, 256), ids(100, 2)),
+    "Cholesky": lambda: tf.linalg.cholesky(positive_definite(256)),
+    "MatrixInverse": lambda: tf.linalg.inv(positive_definite(256)),
+    "MatrixSolve": lambda: tf.linalg.solve(positive_definite(256), x(256, 16)),
+    "MatrixTriangularSolve": lambda: tf.linalg.triangular_solve(
+        positive_definite(256), x(256, 256)
+    ),
     "ComplexAbs": lambda: tf.abs(tf.complex(x(256, 513), x(256, 513))),
 }
 

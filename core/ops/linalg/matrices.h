@@ -1,4 +1,4 @@
-// What the linear algebra ops share. They compute in double and complex128 whatever the dtype,
+// What the linear algebra ops share. Eigen computes in double and complex128 whatever the dtype,
 // because each further instantiation of a decomposition costs many seconds and kilobytes.
 #pragma once
 

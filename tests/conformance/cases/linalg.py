@@ -82,7 +82,7 @@ for t in FLOATS + COMPLEXES:
         if t in (float32, COMPLEXES[0])
         else {"rtol": 1e-10, "atol": 1e-10}
     )
-    for shape in [(1, 1), (2, 3, 4, 4), (20, 20), (0, 3, 3), (2, 0, 0)]:
+    for shape in [(1, 1), (2, 3, 4, 4), (20, 20), (64, 64), (0, 3, 3), (2, 0, 0)]:
         x = well_conditioned(rand(shape, t))
         rhs = rand((*shape[:-1], 2), t)
         case("Cholesky", well_conditioned(x + adjoint(x)) + np.triu(x, 1), **close)
@@ -115,6 +115,7 @@ for shapes in [
     case("MatrixTriangularSolve", *map(rand, shapes))
 for x in [
     [[1, 2], [2, 4]],
+    [[1, 2, 3], [4, 5, 6], [7, 8, 9]],
     [[0, 0], [0, 0]],
     [[1, 0], [0, -1]],
     [[1, 2, 3], [4, 5, 6]],

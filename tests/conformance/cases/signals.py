@@ -6,7 +6,7 @@ import numpy as np
 from harness import COMPLEXES, FLOATS, case, complex64, f32, i32, rand, strings
 
 for real, complex_ in zip(FLOATS, COMPLEXES, strict=True):
-    for n in (1, 2, 3, 4, 6, 8, 15, 29, 58, 64, 100, 127):
+    for n in (1, 2, 3, 4, 6, 8, 15, 29, 58, 64, 100, 127, 134, 400):
         # Values shrink with the length, so that one absolute tolerance suits all the sums.
         bound = n**-0.5
         case("FFT", rand((2, n), complex_, -bound, bound))
@@ -21,6 +21,7 @@ for real, complex_ in zip(FLOATS, COMPLEXES, strict=True):
 
 case("FFT", rand(100003, complex64, -0.003, 0.003))
 case("RFFT", rand((300, 256), low=-0.1, high=0.1), [256])
+case("IRFFT2D", rand((3, 70, 40), complex64), [67, 64])
 case("FFT2D", rand((1, 2, 1, 2, 1, 3), complex64))
 for shape in ((), (0,), (0, 4), (4,)):
     case("FFT", rand(shape, complex64))
