@@ -1,6 +1,7 @@
 #include "core/cpu/butterflies.h"
 
 #include <algorithm>
+#include <numbers>
 
 // clang-format off
 #define HWY_TARGET_INCLUDE "core/cpu/butterflies.cc"
@@ -58,6 +59,39 @@ HWY_INLINE void ForEachVector(int64_t rows, int64_t width, const Visit& visit) {
   });
 }
 
+template <typename Get, typename Put>
+HWY_INLINE void ButterflyOfFour(const Get& get, const Put& put) {
+  const auto even_sum = get(0) + get(2);
+  const auto even_difference = get(0) - get(2);
+  const auto odd_sum = get(1) + get(3);
+  const auto odd_difference = get(1) - get(3);
+  put(0, even_sum + odd_sum);
+  put(1, even_difference.MinusI(odd_difference));
+  put(2, even_sum - odd_sum);
+  put(3, even_difference.PlusI(odd_difference));
+}
+
+template <typename T, typename Get, typename Put>
+HWY_INLINE void ButterflyOfEight(const Get& get, const Put& put) {
+  using P = decltype(get(0));
+  constexpr T kRootOfHalf = std::numbers::sqrt2_v<T> / 2;
+  P odd[4];
+  ButterflyOfFour([&](int64_t k) HWY_ATTR { return get(2 * k + 1); },
+                  [&](int64_t j, P value) HWY_ATTR { odd[j] = value; });
+  ButterflyOfFour([&](int64_t k) HWY_ATTR { return get(2 * k); },
+                  [&](int64_t j, P even) HWY_ATTR {
+                    if (j % 2 == 0) {
+                      put(j, j == 0 ? even + odd[j] : even.MinusI(odd[j]));
+                      put(j + 4, j == 0 ? even - odd[j] : even.PlusI(odd[j]));
+                      return;
+                    }
+                    const P turned = j == 1 ? odd[j].MinusI(odd[j]) : odd[j].PlusI(odd[j]);
+                    const T scale = j == 1 ? kRootOfHalf : -kRootOfHalf;
+                    put(j, even.PlusScaled(turned, scale));
+                    put(j + 4, even.PlusScaled(turned, -scale));
+                  });
+}
+
 // Points k and radix - k meet conjugate roots, so their sum and difference halve the products.
 template <int64_t kMaxRadix, typename T, typename Get, typename Put>
 HWY_INLINE void OddButterfly(int64_t radix, const std::complex<T>* roots, const Get& get,
@@ -112,14 +146,9 @@ HWY_NOINLINE HWY_FLATTEN void PassOfRadix(FourierPass<T> pass, Planes<T> in, Pla
       put(0, a + b);
       put(1, a - b);
     } else if constexpr (kRadix == 4) {
-      const P even_sum = get(0) + get(2);
-      const P even_difference = get(0) - get(2);
-      const P odd_sum = get(1) + get(3);
-      const P odd_difference = get(1) - get(3);
-      put(0, even_sum + odd_sum);
-      put(1, even_difference.MinusI(odd_difference));
-      put(2, even_sum - odd_sum);
-      put(3, even_difference.PlusI(odd_difference));
+      ButterflyOfFour(get, put);
+    } else if constexpr (kRadix == 8) {
+      ButterflyOfEight<T>(get, put);
     } else {
       OddButterfly<kMaxRadix>(radix, roots, get, put);
     }
@@ -132,6 +161,7 @@ void RunPass(const FourierPass<T>& pass, Planes<T> in, Planes<T> out) {
   if (pass.radix == 3) return PassOfRadix<3>(pass, in, out);
   if (pass.radix == 4) return PassOfRadix<4>(pass, in, out);
   if (pass.radix == 5) return PassOfRadix<5>(pass, in, out);
+  if (pass.radix == 8) return PassOfRadix<8>(pass, in, out);
   PassOfRadix<0>(pass, in, out);
 }
 
@@ -154,12 +184,142 @@ HWY_FLATTEN void Fold(RowFactors<T> by, Planes<T> in, Planes<T> out) {
   });
 }
 
+// Calls `visit(tag, offset in the first line, offset in the planes)` for vectors of points that are
+// neighbours both in the lines and in the planes. Returns false if there are none.
+template <typename T, typename Visit>
+HWY_INLINE bool ForEachStretch(const LineGroup<T>& group, const Visit& visit) {
+  const bool is_one_line = group.width == 1 && group.step == 1;
+  for (int64_t i = 1; i < group.width; ++i) {
+    const FourierLine<T>& first = group.lines[0];
+    if (group.lines[i].in - first.in != 2 * i || group.lines[i].out - first.out != 2 * i) {
+      return false;
+    }
+  }
+  const int64_t width = is_one_line ? group.points : group.width;
+  ForEachVector<T>(is_one_line ? 1 : group.points, width,
+                   [&](auto d, int64_t row, int64_t column) HWY_ATTR {
+                     visit(d, 2 * (row * group.step + column), row * width + column);
+                   });
+  return true;
+}
+
+// The values of a square are transposed in registers: each vector holds part of one line on one
+// side, and the same part of several lines on the other.
+template <typename T>
+using SquareTag = hn::CappedTag<T, 16 / sizeof(T)>;
+
+template <typename V, size_t kSide>
+HWY_INLINE void Transpose([[maybe_unused]] V (&rows)[kSide]) {
+#if HWY_TARGET != HWY_SCALAR
+  const hn::DFromV<V> d;
+#pragma GCC unroll 2
+  for (size_t round = 1; round < kSide; round *= 2) {
+    V mixed[kSide];
+#pragma GCC unroll 2
+    for (size_t i = 0; i < kSide / 2; ++i) {
+      mixed[2 * i] = hn::InterleaveLower(d, rows[i], rows[i + kSide / 2]);
+      mixed[2 * i + 1] = hn::InterleaveUpper(d, rows[i], rows[i + kSide / 2]);
+    }
+#pragma GCC unroll 4
+    for (size_t i = 0; i < kSide; ++i) rows[i] = mixed[i];
+  }
+#endif
+}
+
+// Covers the lines with `square(point, line)` where squares fit, or else with `single`. A few
+// points of each line take turns, so that both sides stay in cache.
+template <typename T, typename Square, typename Single>
+HWY_INLINE void CoverLines(const LineGroup<T>& group, const Square& square, const Single& single) {
+  constexpr int64_t kSide = hn::MaxLanes(SquareTag<T>());
+  constexpr int64_t kRun = 32;
+  for (int64_t first = 0; first < group.points; first += kRun) {
+    const int64_t end = std::min(first + kRun, group.points);
+    int64_t done = first;
+    if (kSide > 1 && group.step == 1 && group.width >= kSide) {
+      done += (end - first) / 2 * 2;
+      for (int64_t line = 0; line < group.width; line += kSide) {
+        const int64_t overlapped = std::min(line, group.width - kSide);
+        for (int64_t i = first; i < done; i += kSide / 2) square(i, overlapped);
+      }
+    }
+    for (int64_t i = done; i < end; ++i) {
+      for (int64_t line = 0; line < group.width; ++line) single(i, line);
+    }
+  }
+}
+
+template <typename T>
+HWY_FLATTEN void Read(LineGroup<T> group, Planes<T> out) {
+  const auto stretch = [&](auto d, int64_t from, int64_t to) HWY_ATTR {
+    Points<decltype(d)> points;
+    hn::LoadInterleaved2(d, group.lines[0].in + from, points.real, points.imag);
+    points.Store(out, to);
+  };
+  if (ForEachStretch(group, stretch)) return;
+  const auto square = [&](int64_t i, int64_t line) HWY_ATTR {
+    constexpr SquareTag<T> kTag;
+    constexpr int64_t kSide = hn::MaxLanes(kTag);
+    hn::Vec<SquareTag<T>> rows[kSide];
+#pragma GCC unroll 4
+    for (int64_t k = 0; k < kSide; ++k) rows[k] = hn::LoadU(kTag, group.lines[line + k].in + 2 * i);
+    Transpose(rows);
+#pragma GCC unroll 4
+    for (int64_t k = 0; k < kSide; ++k) {
+      hn::StoreU(rows[k], kTag,
+                 (k % 2 == 0 ? out.real : out.imag) + (i + k / 2) * group.width + line);
+    }
+  };
+  CoverLines(group, square, [&](int64_t i, int64_t line) {
+    out.real[i * group.width + line] = group.lines[line].in[2 * i * group.step];
+    out.imag[i * group.width + line] = group.lines[line].in[2 * i * group.step + 1];
+  });
+}
+
+template <typename T>
+HWY_FLATTEN void Write(LineGroup<T> group, Planes<T> in, T scale) {
+  const auto stretch = [&](auto d, int64_t to, int64_t from) HWY_ATTR {
+    const auto points = Points<decltype(d)>::Load(in, from);
+    hn::StoreInterleaved2(points.real * hn::Set(d, scale), points.imag * hn::Set(d, scale), d,
+                          group.lines[0].out + to);
+  };
+  if (ForEachStretch(group, stretch)) return;
+  const auto square = [&](int64_t i, int64_t line) HWY_ATTR {
+    constexpr SquareTag<T> kTag;
+    constexpr int64_t kSide = hn::MaxLanes(kTag);
+    hn::Vec<SquareTag<T>> rows[kSide];
+#pragma GCC unroll 4
+    for (int64_t k = 0; k < kSide; ++k) {
+      rows[k] =
+          hn::LoadU(kTag, (k % 2 == 0 ? in.real : in.imag) + (i + k / 2) * group.width + line);
+    }
+    Transpose(rows);
+#pragma GCC unroll 4
+    for (int64_t k = 0; k < kSide; ++k) {
+      hn::StoreU(rows[k] * hn::Set(kTag, scale), kTag, group.lines[line + k].out + 2 * i);
+    }
+  };
+  CoverLines(group, square, [&](int64_t i, int64_t line) {
+    group.lines[line].out[2 * i * group.step] = in.real[i * group.width + line] * scale;
+    group.lines[line].out[2 * i * group.step + 1] = in.imag[i * group.width + line] * scale;
+  });
+}
+
 }  // namespace
 }  // namespace tenon::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace tenon {
+
+template <typename T>
+void Butterflies<T>::Read(const LineGroup<T>& group, Planes<T> out) {
+  TENON_DISPATCH(Read<T>)(group, out);
+}
+
+template <typename T>
+void Butterflies<T>::Write(const LineGroup<T>& group, Planes<T> in, T scale) {
+  TENON_DISPATCH(Write<T>)(group, in, scale);
+}
 
 template <typename T>
 void Butterflies<T>::RunPass(const FourierPass<T>& pass, Planes<T> in, Planes<T> out) {

@@ -18,7 +18,7 @@ template <typename T>
 struct FourierPass {
   static constexpr int64_t kMaxRadix = 61;
 
-  int64_t radix;  // Two, four, or odd.
+  int64_t radix;  // Two, four, eight, or odd.
   int64_t count;
   int64_t width;
   // `roots[k * root_step]` is exp(-2 pi i k / (radix * count)).
@@ -34,8 +34,26 @@ struct RowFactors {
   int64_t width;
 };
 
+// A complex number is two values. The output may be the input.
+template <typename T>
+struct FourierLine {
+  const T* in;
+  T* out;
+};
+
+// Lines that stand side by side in an array [points, width]. In each, points lie `step` apart.
+template <typename T>
+struct LineGroup {
+  const FourierLine<T>* lines;
+  int64_t width;
+  int64_t points;
+  int64_t step;
+};
+
 template <typename T>
 struct Butterflies {
+  static void Read(const LineGroup<T>& group, Planes<T> out);
+  static void Write(const LineGroup<T>& group, Planes<T> in, T scale);
   static void RunPass(const FourierPass<T>& pass, Planes<T> in, Planes<T> out);
   static void Multiply(const RowFactors<T>& by, Planes<T> in, Planes<T> out);
   // Row k becomes (a + b) + factor * (a - b), where a is row k and b is the conjugate of row

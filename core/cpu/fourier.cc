@@ -7,7 +7,6 @@
 
 #include "core/base/error.h"
 #include "core/base/parallel.h"
-#include "core/cpu/butterflies.h"
 #include "core/cpu/packing.h"
 
 namespace tenon {
@@ -16,7 +15,7 @@ namespace {
 constexpr int64_t kMaxLength = int64_t{1} << 28;
 constexpr int64_t kMaxGroupWidth = 16;
 // Keeps a group in the second-level cache. Long lines fill vectors by themselves.
-constexpr int64_t kMaxGroupBytes = 512 << 10;
+constexpr int64_t kMaxGroupBytes = 256 << 10;
 constexpr int64_t kPointsPerTask = 8192;
 
 // exp(-2 pi i k / n) for k >= 0, exact at the quarter turns.
@@ -27,9 +26,10 @@ std::complex<double> Root(int64_t k, int64_t n) {
   return root;
 }
 
-// Fours come first, because each pass widens the next one's vectors by its radix.
+// Eights come first, because each pass widens the next one's vectors by its radix.
 std::vector<int64_t> Radices(int64_t length) {
   std::vector<int64_t> radices;
+  for (; length % 8 == 0 && length % 32 != 16; length /= 8) radices.push_back(8);
   for (; length % 4 == 0; length /= 4) radices.push_back(4);
   for (int64_t factor = 2; factor * factor <= length; ++factor) {
     for (; length % factor == 0; length /= factor) radices.push_back(factor);
@@ -80,18 +80,10 @@ class Fourier<T>::Group {
   void SwapParts() { std::swap(now.real, now.imag); }
 
   void Read(const Line* lines, int64_t points, int64_t step) {
-    ForEachPoint(points, width, [&](int64_t i, int64_t line) {
-      now.real[i * width + line] = lines[line].in[2 * i * step];
-      now.imag[i * width + line] = lines[line].in[2 * i * step + 1];
-    });
+    Butterflies<T>::Read({lines, width, points, step}, now);
   }
   void Write(const Line* lines, int64_t points, int64_t step, T scale) const {
-    ForEachPoint(points, width, [&](int64_t i, int64_t line) {
-      const T real = now.real[i * width + line];
-      const T imag = now.imag[i * width + line];
-      lines[line].out[2 * i * step] = real * scale;
-      lines[line].out[2 * i * step + 1] = imag * scale;
-    });
+    Butterflies<T>::Write({lines, width, points, step}, now, scale);
   }
   void Clear(T* plane, int64_t begin, int64_t end) const {
     std::fill(plane + begin * width, plane + end * width, 0);

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/base/function_ref.h"
+#include "core/cpu/butterflies.h"
 
 namespace tenon {
 
@@ -20,11 +21,7 @@ struct FourierKind {
 template <typename T>
 class Fourier {
  public:
-  // A complex number is two values. The output may be the input.
-  struct Line {
-    const T* in;
-    T* out;
-  };
+  using Line = FourierLine<T>;
 
   // `length` must be positive.
   Fourier(int64_t length, FourierKind kind);

@@ -52,7 +52,7 @@ double WorstError(int64_t length, FourierKind kind, int64_t lines) {
 
 TEMPLATE_TEST_CASE("Fourier transforms match their definition on every target", "", float, double) {
   const ScopedCpuTarget target(GENERATE(from_range(RunnableCpuTargets())));
-  for (const int64_t length : {1, 2, 3, 4, 5, 6, 8, 14, 45, 61, 67, 77, 100, 128, 134}) {
+  for (const int64_t length : {1, 2, 3, 4, 5, 6, 8, 14, 45, 61, 67, 77, 100, 128, 134, 192}) {
     for (const int64_t lines : {1, 3, 5, 27}) {
       for (const FourierKind kind : {FourierKind{}, {false, true}, {true, false}, {true, true}}) {
         CAPTURE(NameOf(CurrentCpuTarget()), length, lines, kind.real, kind.inverse);
