@@ -43,11 +43,21 @@ Group<T> Uniform(const Philox::Block& block) {
   }
 }
 
+// Box and Muller's method makes two normal numbers from two uniform ones, as polar coordinates.
+template <typename T>
+T Radius(T unit) {
+  return std::sqrt(-2 * std::log(std::max(unit, T(1e-7))));
+}
+
+template <typename T>
+std::array<T, 2> OnCircle(T radius, T turns) {
+  const auto angle = static_cast<T>(2 * std::numbers::pi * turns);
+  return {std::sin(angle) * radius, std::cos(angle) * radius};
+}
+
 template <typename T>
 std::array<T, 2> BoxMuller(T for_radius, T for_angle) {
-  const T radius = std::sqrt(-2 * std::log(std::max(for_radius, T(1e-7))));
-  const auto angle = static_cast<T>(2 * std::numbers::pi * for_angle);
-  return {std::sin(angle) * radius, std::cos(angle) * radius};
+  return OnCircle(Radius(for_radius), for_angle);
 }
 
 // The 16-bit floats round these from float.
@@ -61,6 +71,25 @@ auto Normal(const Philox::Block& block) {
     const auto [c, d] = BoxMuller(UnitFloat(block[2]), UnitFloat(block[3]));
     return Group<float>{a, b, c, d};
   }
+}
+
+// Each stage has a loop of its own, so that the sine's unpredictable branches stall little else.
+void FillNormalFloats(const Philox& stream, Tensor& out) {
+  constexpr int64_t kRun = 256;
+  ParallelFor((out.size() + kRun - 1) / kRun, 10 * kRun, [&](int64_t begin, int64_t end) {
+    std::array<float, kRun> values;
+    for (int64_t first = begin * kRun; first < end * kRun; first += kRun) {
+      const int64_t count = std::min(kRun, out.size() - first);
+      for (int64_t i = 0; i < count; i += 4) {
+        std::ranges::copy(Uniform<float>(stream.Skipped((first + i) / 4).Current()), &values[i]);
+      }
+      for (int64_t i = 0; i < count; i += 2) values[i] = Radius(values[i]);
+      for (int64_t i = 0; i < count; i += 2) {
+        std::ranges::copy(OnCircle(values[i], values[i + 1]), &values[i]);
+      }
+      std::copy_n(values.begin(), count, out.data<float>() + first);
+    }
+  });
 }
 
 void FillGaussian(const Philox& stream, Tensor& out, bool truncate) {
@@ -118,7 +147,10 @@ void FillUniform(const Philox& stream, Tensor& out) {
   });
 }
 
-void FillNormal(const Philox& stream, Tensor& out) { FillGaussian(stream, out, false); }
+void FillNormal(const Philox& stream, Tensor& out) {
+  if (out.dtype() == DType::kFloat) return FillNormalFloats(stream, out);
+  FillGaussian(stream, out, false);
+}
 
 void FillTruncatedNormal(const Philox& stream, Tensor& out) { FillGaussian(stream, out, true); }
 
