@@ -85,11 +85,13 @@ Words LoadWords(const std::byte* from) {
 
 void StoreWords(std::byte* to, Words words) { std::memcpy(to, &words, sizeof(words)); }
 
+// With a count of three, the fourth vector on that side is left out.
+template <int kLoads = 4, int kStores = 4>
 void TransposeFourByFour(std::byte* to, int64_t to_step, const std::byte* from, int64_t from_step) {
   const Words a = LoadWords(from);
   const Words b = LoadWords(from + from_step);
   const Words c = LoadWords(from + (2 * from_step));
-  const Words d = LoadWords(from + (3 * from_step));
+  const Words d = kLoads == 4 ? LoadWords(from + (3 * from_step)) : c;
   const Words ab_low = __builtin_shufflevector(a, b, 0, 4, 1, 5);
   const Words ab_high = __builtin_shufflevector(a, b, 2, 6, 3, 7);
   const Words cd_low = __builtin_shufflevector(c, d, 0, 4, 1, 5);
@@ -97,6 +99,7 @@ void TransposeFourByFour(std::byte* to, int64_t to_step, const std::byte* from, 
   StoreWords(to, __builtin_shufflevector(ab_low, cd_low, 0, 1, 4, 5));
   StoreWords(to + to_step, __builtin_shufflevector(ab_low, cd_low, 2, 3, 6, 7));
   StoreWords(to + (2 * to_step), __builtin_shufflevector(ab_high, cd_high, 0, 1, 4, 5));
+  if (kStores == 3) return;
   StoreWords(to + (3 * to_step), __builtin_shufflevector(ab_high, cd_high, 2, 3, 6, 7));
 }
 
@@ -104,13 +107,22 @@ void TransposeFourByFour(std::byte* to, int64_t to_step, const std::byte* from, 
 void TransposeWords(Plane plane, std::byte* to, const std::byte* from) {
   const int64_t rows = plane.rows.length;
   const int64_t columns = plane.columns.length;
+  const int64_t to_step = plane.rows.to_step;
+  const int64_t from_step = plane.columns.from_step;
   if (rows < 4 || columns < 4) {
+    // Pixels of three channels move as four words, of which the last is the next pixel's.
+    for (; rows == 3 && from_step == 12 && plane.columns.length > 4; to += 16, from += 48) {
+      TransposeFourByFour<4, 3>(to, to_step, from, from_step);
+      plane.columns.length -= 4;
+    }
+    for (; columns == 3 && to_step == 12 && plane.rows.length > 4; to += 48, from += 16) {
+      TransposeFourByFour<3, 4>(to, to_step, from, from_step);
+      plane.rows.length -= 4;
+    }
     if (columns < rows) std::swap(plane.rows, plane.columns);
     CopyUnits<CopyExactRun<4>>(plane, to, from);
     return;
   }
-  const int64_t to_step = plane.rows.to_step;
-  const int64_t from_step = plane.columns.from_step;
   // A ragged edge is covered by a tile that overlaps its neighbour.
   for (int64_t next_row = 0; next_row < rows; next_row += 4) {
     const int64_t row = std::min(next_row, rows - 4);

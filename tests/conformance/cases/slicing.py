@@ -160,6 +160,9 @@ for perm in [[0, 1, 2], [0, 0, 1], [0, 1, 3], [0, 1], [[0, 1, 2]]]:
 case("Transpose", iota(()), i32([]))
 case("Transpose", iota((3,)), [0])
 case("Transpose", iota((0, 3)), [1, 0])
+for shape in ((2, 3, 4), (2, 3, 5), (2, 3, 700), (2, 9, 3), (2, 700, 3)):
+    case("Transpose", rand(shape), [0, 2, 1])
+    case("Transpose", rand(shape), [2, 1, 0])
 for t in WIDTHS:
     for shape in [(67, 130), (3, 2100), (2100, 3), (5, 1500)]:
         case("Transpose", iota(shape, t), [1, 0])
