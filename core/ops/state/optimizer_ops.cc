@@ -2,6 +2,7 @@
 // followed by its indices if it is sparse.
 #include <array>
 
+#include "core/cpu/adagrad.h"
 #include "core/ops/state/handles.h"
 #include "core/ops/state/update_rules.h"
 
@@ -49,6 +50,14 @@ void RunRule(const Stretch& stretch, const std::byte* scalars, bool option) {
   constexpr int kVectorLanes = std::is_floating_point_v<T> ? 16 / sizeof(T) : 1;
   if constexpr (requires { &Rule<T>::Validate; }) {
     if (stretch.count == 0) Rule<T>(reinterpret_cast<const T*>(scalars), option).Validate();
+  }
+  if constexpr (std::is_same_v<Rule<T>, Adagrad<float>>) {
+    const Rule<T> rule(reinterpret_cast<const T*>(scalars), option);
+    if (rule.accumulate) {
+      return AdagradStep{rule.rate, rule.epsilon}.Apply(
+          stretch.count, reinterpret_cast<const T*>(stretch.grad),
+          reinterpret_cast<T*>(stretch.variables[0]), reinterpret_cast<T*>(stretch.variables[1]));
+    }
   }
   const auto sweep = [&]<int kLanes>(int64_t first, int64_t count) {
     const auto at = [&](int i) {
@@ -183,15 +192,32 @@ class ApplyKernel {
     }
     if (grad.size() == 0) return;
     constexpr int kShares = 16;
+    constexpr int64_t kAhead = 4;
     const int64_t width = grad.size() / indices.size();
+    const int64_t row_bytes = width * SizeOf(dtype_);
     ParallelFor(kShares, NanosPerElement() * grad.size() / kShares,
                 [&](int64_t begin, int64_t end) {
-                  for (int64_t i = 0; i < indices.size(); ++i) {
+                  const auto is_mine = [&](int64_t i) {
                     const int64_t share = indices[i] / 4 % kShares;
-                    if (share >= begin && share < end)
-                      Update(values, indices[i] * width, grad, i * width, width);
+                    return share >= begin && share < end;
+                  };
+                  for (int64_t i = 0; i < indices.size(); ++i) {
+                    if (i + kAhead < indices.size() && is_mine(i + kAhead)) {
+                      Prefetch(values, indices[i + kAhead] * row_bytes, row_bytes);
+                    }
+                    if (is_mine(i)) Update(values, indices[i] * width, grad, i * width, width);
                   }
                 });
+  }
+
+  // The hardware takes over once a row is long.
+  [[gnu::always_inline]] static void Prefetch(std::span<Tensor* const> values, int64_t offset,
+                                              int64_t bytes) {
+    for (Tensor* value : values) {
+      for (int64_t i = 0; i < std::min<int64_t>(bytes, 256); i += 64) {
+        __builtin_prefetch(value->data() + offset + i);
+      }
+    }
   }
 
   void Update(std::span<Tensor* const> values, int64_t first, const Tensor& grad,
