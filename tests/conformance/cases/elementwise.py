@@ -85,6 +85,7 @@ case(
     reference=lambda tf, z: np.log1p(z.astype(complex)).astype(z.dtype),
     atol=0,
 )
+case("ComplexAbs", array([complex(np.inf, np.nan), 3e38 + 1e38j, 1e-30j], complex64), atol=0)
 for op in ["Real", "Imag", "Angle", "ComplexAbs"]:
     case(op, rand(LONG, complex64))
     case(op, rand((2, 3), complex128), Tout="float64")

@@ -22,6 +22,8 @@ for real, complex_ in zip(FLOATS, COMPLEXES, strict=True):
 case("FFT", rand(100003, complex64, -0.003, 0.003))
 case("RFFT", rand((300, 256), low=-0.1, high=0.1), [256])
 case("IRFFT2D", rand((3, 70, 40), complex64), [67, 64])
+for shape in ((17, 33), (40, 2), (3, 9000)):
+    case("IFFT2D", rand(shape, complex64))
 case("FFT2D", rand((1, 2, 1, 2, 1, 3), complex64))
 for shape in ((), (0,), (0, 4), (4,)):
     case("FFT", rand(shape, complex64))
