@@ -29,7 +29,7 @@ class Numberer {
     table_ = firsts_ + (3 * count);
   }
 
-  // As in TensorFlow, both zeros are one value and each NaN is its own.
+  // As in TensorFlow, each NaN is its own value, and both zeros are one except in 16-bit floats.
   Numbering NumberElements(const Tensor& tensor) {
     if (tensor.dtype() == DType::kString) {
       std::ranges::copy(tensor.values<TString>(), static_cast<std::string_view*>(keys_));
@@ -43,7 +43,8 @@ class Numberer {
           keys[i] = static_cast<uint64_t>(static_cast<int64_t>(values[i]));
         } else {
           constexpr uint64_t kQuietNan = uint64_t{0x7ff8} << 48;
-          const double value = static_cast<double>(values[i]) + 0.0;
+          constexpr double kZero = sizeof(T) == 2 ? -0.0 : 0.0;  // Adding -0 keeps a zero's sign.
+          const double value = static_cast<double>(values[i]) + kZero;
           keys[i] = std::isnan(value) ? kQuietNan | i : std::bit_cast<uint64_t>(value);
         }
       }

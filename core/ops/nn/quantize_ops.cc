@@ -71,19 +71,19 @@ class FakeQuantizer {
 
   // A clamped value's gradient goes to the bound that clamped it.
   void Backpropagate(Step& s) const {
-    constexpr float kInfinity = std::numeric_limits<float>::infinity();
     const float* grads = s.in<float>(0);
     const float* values = s.in<float>(1);
     for (int64_t c = 0; c < channels_; ++c) {
       const auto grid = GridOf(s, c);
-      const float low = grid ? grid->low : -kInfinity;
-      const float high = grid ? grid->high : kInfinity;
       double below = 0;
       double above = 0;
       for (int64_t i = c; i < s.input(0).size(); i += channels_) {
-        s.out<float>(0)[i] = values[i] >= low && values[i] <= high ? grads[i] : 0;
-        below += values[i] < low ? grads[i] : 0;
-        above += values[i] > high ? grads[i] : 0;
+        float& out = s.out<float>(0)[i] = grads[i];
+        if (!grid) continue;
+        // Products rather than choices, so that a NaN gradient spreads as in TensorFlow.
+        out *= values[i] >= grid->low && values[i] <= grid->high ? 1.0F : 0.0F;
+        below += grads[i] * (values[i] < grid->low ? 1.0F : 0.0F);
+        above += grads[i] * (values[i] > grid->high ? 1.0F : 0.0F);
       }
       if (has_fixed_range_) continue;
       s.out<float>(1)[c] = static_cast<float>(below);

@@ -4,6 +4,7 @@ import numpy as np
 from harness import (
     ALL,
     FLOATS,
+    HALVES,
     INDICES,
     NUMERIC,
     REALS,
@@ -171,6 +172,9 @@ for x in [[], SPECIALS * 2, 1.0, [[1.0]]]:
     case("Unique", f32(x))
     case("UniqueWithCounts", f32(x))
     case("ListDiff", f32(x), f32([0, inf]))
+for t in HALVES:
+    case("Unique", array(SPECIALS * 2, t))
+    case("ListDiff", array(SPECIALS, t), array([0, inf], t))
 for axis in [[0], [1], [-1], [], [3], [0, 1]]:
     case("UniqueV2", rand((6, 5, 2), int32, 0, 2) * i32([0, 1]), i64(axis))
     case("UniqueWithCountsV2", np.tile(iota((2, 1, 2)), (2, 3, 2)), i32(axis))

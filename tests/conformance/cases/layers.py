@@ -5,6 +5,7 @@ from harness import (
     FLOATS,
     HALVES,
     INVALID_ARGUMENT,
+    SPECIALS,
     array,
     case,
     f32,
@@ -14,6 +15,7 @@ from harness import (
     i32,
     i64,
     inf,
+    iota,
     qint8,
     qint16,
     qint32,
@@ -246,6 +248,8 @@ for low, high in [(-6.0, 6.0), (0.0, 63.75), (-0.1, 3.0), (0.5, 2.0), (-3.0, -1.
         case("FakeQuantWithMinMaxArgsGradient", rand(x.shape), x, min=low, max=high, **attrs)
         case("FakeQuantWithMinMaxVars", x, low, high, **attrs)
         case("FakeQuantWithMinMaxVarsGradient", rand(x.shape), x, low, high, **attrs)
+    case("FakeQuantWithMinMaxVarsGradient", f32(SPECIALS), f32(SPECIALS[::-1]) * 9, low, high)
+    case("FakeQuantWithMinMaxArgsGradient", f32(SPECIALS), iota((7,)) * 9, min=low, max=high)
 lows, highs = f32([-1, 0, -6, 1]), f32([1, 0, 2, 5])
 for values in (x, x[0, 0], rand((300, 4)), rand((0, 4))):
     case("FakeQuantWithMinMaxVarsPerChannel", values, lows, highs, num_bits=4)
