@@ -174,7 +174,8 @@ def optimizer_cases(name, forms, dtypes, option):
             train(tf, run, form + name, shape=(4,), **option)
         for dtype in dtypes:
             # Ftrl divides a difference by the rate, which magnifies 16-bit rounding.
-            train(tf, run, "ResourceApply" + name, dtype, **({"lr": 1} if "Ftrl" in name else {}))
+            for form in forms[:2]:
+                train(tf, run, form + name, dtype, **({"lr": 1} if "Ftrl" in name else {}))
         train(tf, run, forms[-1] + name, np.float64, **option)
 
     steps.__name__ = steps.__qualname__ = "apply_" + name
