@@ -26,14 +26,8 @@ Runner::Runner(const Graph& graph, Resources& resources, const RunRequest& reque
       targets_(request.targets.begin(), request.targets.end()),
       optimize_(optimize) {
   Require(!fetches_.empty() || !targets_.empty(), "a run needs at least one fetch or target");
-  try {
-    for (const Output& output : feeds_) graph.CheckOutput(output);
-    for (const Output& output : fetches_) graph.CheckOutput(output);
-  } catch (const Error& error) {
-    // TensorFlow's sessions, unlike its graphs, call a bad index an invalid argument.
-    if (error.code() == Code::kOutOfRange) Fail(Code::kInvalidArgument, error.what());
-    throw;
-  }
+  for (const Output& output : feeds_) graph.CheckOutput(output);
+  for (const Output& output : fetches_) graph.CheckOutput(output);
   for (const Node* target : targets_) {
     Require(target != nullptr && target->graph == &graph, "a target is not a node of this graph");
   }
