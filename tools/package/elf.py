@@ -40,14 +40,16 @@ def install(
         _output("patchelf", *edits, target)
 
 
-def install_with_dependencies(source: Path, target: Path) -> None:
+def install_with_dependencies(source: Path, target: Path, suffix: str) -> None:
     """Installs a library under the SONAME `target.name`, with what it needs in tenon/ beside it.
 
-    Those get private SONAMEs, so that they never stand in for the host program's own copies.
+    Their SONAMEs get `suffix`, so that they never stand in for the host program's own copies. Two
+    bundles that may meet in a process need different ones: a shared Protobuf aborts when the same
+    messages are registered twice.
     """
     found = dict(re.findall(r"^\s*(\S+) => (/.*) \(0x", _output("ldd", source), re.MULTILINE))
     private = {
-        name: name.replace(".so", "-tenon.so", 1) for name in found if not _RUNTIME.match(name)
+        name: name.replace(".so", f"-{suffix}.so", 1) for name in found if not _RUNTIME.match(name)
     }
     for name, private_name in private.items():
         install(

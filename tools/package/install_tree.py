@@ -68,7 +68,7 @@ def build(output_base: Path | None = None) -> Path:
 def write_native_tree(built: Path, prefix: Path) -> None:
     """Writes lib/, include/ and bin/."""
     lib = prefix / "lib"
-    elf.install_with_dependencies(built / _LIBRARY, lib / _SONAME)
+    elf.install_with_dependencies(built / _LIBRARY, lib / _SONAME, "tenon")
     elf.install(built / _STUB, lib / _STUB_SONAME)
     (lib / "libtensorflow.so").symlink_to(_SONAME)
     (lib / "libtenon.so").symlink_to(_SONAME)
@@ -87,7 +87,7 @@ def write_python_package(built: Path, package: Path) -> None:
     """Writes the self-contained package `tenon`, with the library and the command inside it."""
     sources = ROOT / "bindings/python/tenon"
     shutil.copytree(sources, package, ignore=shutil.ignore_patterns("__pycache__"))
-    elf.install_with_dependencies(built / _LIBRARY, package / "lib" / _PYTHON_SONAME)
+    elf.install_with_dependencies(built / _LIBRARY, package / "lib" / _PYTHON_SONAME, "tenon-python")
     renamed = {_SONAME: _PYTHON_SONAME}
     extension = package / f"_native{sysconfig.get_config_var('EXT_SUFFIX')}"
     elf.install(built / _EXTENSION, extension, search_path="$ORIGIN/lib", renamed=renamed)

@@ -74,3 +74,8 @@ print(tenon.__file__, tenon.__version__, importlib.metadata.version("tenon-runti
     assert "predicted" in output(sys.executable, MODEL.parent / "predict.py", **path)
     assert "pixels" in output(tmp_path / "bin/tenon", "show", MODEL, **path)
     assert not list(tmp_path.rglob("libtensorflow*"))
+
+
+def test_the_library_and_the_python_package_share_a_process():
+    script = f"import ctypes, tenon; ctypes.CDLL({str(ROOT / 'dist/lib/libtensorflow.so.2')!r})"
+    assert output(sys.executable, "-c", script) == ""
