@@ -1,6 +1,7 @@
 #include "core/cpu/gemm.h"
 
 #include "core/base/parallel.h"
+#include "core/cpu/sparse_row.h"
 
 namespace tenon {
 namespace {
@@ -57,6 +58,10 @@ bool Gemm::GainsFromPacking(const GemmShape& shape) {
          shape.depth * shape.columns < kHugeFloats;
 }
 
+bool Gemm::CanSkipZeros() const {
+  return shape_.rows == 1 && b_scratch_ == 0 && SuitsSparseRow(layout_);
+}
+
 void Gemm::Pack(const float* b, float* packed) const {
   layout_.Pack({b, shape_.b_depth_stride, shape_.b_column_stride}, packed);
 }
@@ -73,6 +78,7 @@ void Gemm::Run(const float* a, const float* b, const BlockOutput& out, float* sc
     a = scratch + b_scratch_;
     a_stride = shape_.depth;
   }
+  if (skips_zeros_ && !out.accumulate && MultiplySparseRow(a, layout_, b, out)) return;
   ProductSplit(shape_.rows, layout_).Run([&](const ProductSplit::Task& task, int) {
     const int64_t offset = task.first_row * shape_.out_row_stride;
     MultiplyRows({a + task.first_row * a_stride, task.rows, a_stride, shape_.out_row_stride},

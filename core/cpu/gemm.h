@@ -32,6 +32,11 @@ class Gemm {
   int64_t packed_size() const { return layout_.packed_size(); }
   void Pack(const float* b, float* packed) const;
 
+  // Whether Run could leave out the rows of a prepacked b that meet zeros in a, as after a Relu.
+  bool CanSkipZeros() const;
+  // Lets it. Every element of b must be finite, since zero times any other is NaN.
+  void SkipZeros() { skips_zeros_ = true; }
+
   int64_t scratch_size() const { return a_scratch_ + b_scratch_; }
   // Uses the threads at hand if the product is large enough. `scratch` should be aligned.
   void Run(const float* a, const float* b, const BlockOutput& out, float* scratch) const;
@@ -41,6 +46,7 @@ class Gemm {
   MatrixLayout layout_;
   int64_t a_scratch_ = 0;
   int64_t b_scratch_ = 0;
+  bool skips_zeros_ = false;
 };
 
 }  // namespace tenon

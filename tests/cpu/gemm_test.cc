@@ -29,7 +29,10 @@ void CheckProduct(Draws& draws, int64_t rows, int64_t columns, int64_t depth) {
   const bool prepacked = draws.Coin();
   const bool accumulate = draws.Between(0, 3) == 0;
   CAPTURE(rows, columns, depth, s.a_depth_stride, s.b_column_stride, prepacked, accumulate);
-  const auto a = draws.Floats((rows - 1) * s.a_row_stride + (depth - 1) * s.a_depth_stride + 1);
+  auto a = draws.Floats((rows - 1) * s.a_row_stride + (depth - 1) * s.a_depth_stride + 1);
+  if (draws.Coin()) {
+    for (float& value : a) value = std::max(value, 0.0f);
+  }
   const auto b =
       draws.Floats((depth - 1) * s.b_depth_stride + (columns - 1) * s.b_column_stride + 1);
   const auto before = draws.Floats((rows - 1) * s.out_row_stride + columns);
@@ -50,7 +53,8 @@ void CheckProduct(Draws& draws, int64_t rows, int64_t columns, int64_t depth) {
 
   const auto run = [&](int threads) {
     const CallScope scope(threads);
-    const Gemm gemm(s, prepacked);
+    Gemm gemm(s, prepacked);
+    if (prepacked && gemm.CanSkipZeros()) gemm.SkipZeros();
     const Memory packed = Poisoned(prepacked ? gemm.packed_size() * sizeof(float) : 0);
     if (prepacked) gemm.Pack(b.data(), packed.data<float>());
     std::vector<float> out = before;
@@ -65,6 +69,13 @@ void CheckProduct(Draws& draws, int64_t rows, int64_t columns, int64_t depth) {
     const std::vector<float> got = run(1);
     REQUIRE(LargestError(got, want) < 2e-7 * static_cast<double>(depth + 8));
     REQUIRE((run(0) == got));
+  }
+}
+
+TEST_CASE("A row with many zeros skips their weights") {
+  Draws draws;
+  for (int i = 0; i < 150; ++i) {
+    CheckProduct(draws, 1, draws.Between(16, 300), draws.Between(32, 200));
   }
 }
 

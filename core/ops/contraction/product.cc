@@ -161,11 +161,18 @@ std::shared_ptr<const Memory> PackConstant(const BindContext& c, const Tensor& b
   });
 }
 
+bool AllFinite(std::span<const float> values) {
+  return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
+}
+
 class FloatProducts {
  public:
   FloatProducts(const BindContext& c, ProductPlan& plan, int64_t period)
       : gemm_(plan.matrix, ToPack(c, plan) != nullptr), period_(period) {
-    if (const Tensor* b = ToPack(c, plan)) packed_ = PackConstant(c, *b, gemm_, plan);
+    if (const Tensor* b = ToPack(c, plan)) {
+      packed_ = PackConstant(c, *b, gemm_, plan);
+      if (gemm_.CanSkipZeros() && AllFinite(b->values<float>())) gemm_.SkipZeros();
+    }
     batch_ = plan.batch;
     count_ = CountIterations(batch_);
     const GemmShape& m = plan.matrix;

@@ -41,6 +41,16 @@ def matrix_products(tf, run):
 
 
 @graph
+def zeros_after_a_relu(tf, run):
+    x = tf.nn.relu(run.feed(rand((1, 90))))
+    for columns in (16, 75, 256):
+        run(tf.tanh(x @ rand((90, columns)) + rand((columns,))))
+    w = rand((90, 64))
+    w[range(64), range(64)] = float("inf")  # Zero times this is NaN, so nothing may be skipped.
+    run(x @ w)
+
+
+@graph
 def residuals(tf, run):
     x, other = (tf.compat.v1.placeholder(tf.float32, (None, 6)) for _ in range(2))
     w, u, b = rand((6, 6)), rand((6, 6)), rand((6,))
