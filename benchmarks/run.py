@@ -33,7 +33,7 @@ MEASURES = ("latency", "batch", "throughput", "load")
 CALLERS = (1, 2, 16)
 BURST_SECONDS = 0.1
 CALLS_PER_BURST = 4
-PAUSE_SECONDS = 0.02  # Lets the last engine's threads stop spinning.
+PAUSE_SECONDS = 0.06  # Lets the last engine's threads stop spinning.
 
 
 class Worker:

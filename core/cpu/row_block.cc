@@ -11,10 +11,8 @@ constexpr int64_t kBlockFloats = 48 << 10;
 // Rows that hide the fetching of the right operand from memory, and from the last cache level.
 constexpr int64_t kAmpleRows = 48;
 constexpr int64_t kMinSharedRows = 16;
-// Vector multiply-adds that take about twice as long as handing a task to a distant core. With half
-// of this, the lstm benchmark gained on cores that share a cache, and lost more on those that do
-// not.
-constexpr double kMinTaskWork = 32'000;
+// Vector multiply-adds that take about as long as handing a task to another thread, twice over.
+constexpr double kMinTaskWork = 16'000;
 
 }  // namespace
 

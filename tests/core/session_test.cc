@@ -138,6 +138,17 @@ TEST_CASE("Sizes that depend on data grow and shrink within one frame") {
   }
 }
 
+TEST_CASE("A small product gives the same bits while its use of threads is being chosen") {
+  TestGraph g({.threads = 2});
+  const Output x = g.Placeholder({1, 128});
+  const Output y = g.Op("MatMul", {x, g.Const(Floats({128, 512}, -0.7, 0.1))});
+  const TestGraph::Feeds feeds = {{x, Floats({1, 128}, 0.3, 0.01)}};
+  const Tensor first = g.Run(y, feeds);
+  int wrong = 0;
+  for (int i = 0; i < 100; ++i) wrong += !Identical(g.Run(y, feeds), first);
+  CHECK(wrong == 0);
+}
+
 TEST_CASE("An endless loop stops at its timeout, or when cancelled") {
   TestGraph g;
   const Output end = EndlessLoop(g);

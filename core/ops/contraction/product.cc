@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "core/ops/contraction/fused_tail.h"
+#include "core/ops/contraction/hand_off.h"
 
 namespace tenon {
 namespace {
@@ -186,7 +187,13 @@ class FloatProducts {
     const int64_t tasks = Tasks();
     const int64_t each = RoundUp(gemm_.scratch_size(), 16);
     float* scratch = each == 0 ? nullptr : s.Scratch<float>(each * (tasks > 1 ? ThreadLimit() : 1));
-    if (count_ == 1) return gemm_.Run(left, right, {static_cast<float*>(out), epilogue}, scratch);
+    if (count_ == 1) {
+      const auto multiply = [&] {
+        gemm_.Run(left, right, {static_cast<float*>(out), epilogue}, scratch);
+      };
+      const bool is_marginal = nanos_each_ > 1'000 && nanos_each_ < 8'000 && ThreadLimit() > 1;
+      return is_marginal ? hand_off_.Run(multiply) : multiply();
+    }
     const auto run = [&](int64_t task, int worker) {
       for (int64_t i = count_ * task / tasks, end = count_ * (task + 1) / tasks; i < end; ++i) {
         const auto [at_a, at_b, at_out] = OffsetsAt(batch_, i);
@@ -222,6 +229,7 @@ class FloatProducts {
   Axes batch_;
   int64_t count_;
   double nanos_each_;
+  mutable HandOff hand_off_;
 };
 
 void RunOtherProducts(const ProductPlan& plan, DType dtype, const void* a, const void* b, void* out,
