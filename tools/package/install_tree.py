@@ -87,7 +87,9 @@ def write_python_package(built: Path, package: Path) -> None:
     """Writes the self-contained package `tenon`, with the library and the command inside it."""
     sources = ROOT / "bindings/python/tenon"
     shutil.copytree(sources, package, ignore=shutil.ignore_patterns("__pycache__"))
-    elf.install_with_dependencies(built / _LIBRARY, package / "lib" / _PYTHON_SONAME, "tenon-python")
+    elf.install_with_dependencies(
+        built / _LIBRARY, package / "lib" / _PYTHON_SONAME, "tenon-python"
+    )
     renamed = {_SONAME: _PYTHON_SONAME}
     extension = package / f"_native{sysconfig.get_config_var('EXT_SUFFIX')}"
     elf.install(built / _EXTENSION, extension, search_path="$ORIGIN/lib", renamed=renamed)
