@@ -57,7 +57,7 @@ std::string Row(const OpDef& op) {
     }
   }
   if (dtypes.empty() && fixed != 0) dtypes = Described(fixed, {});
-  return StrCat("| ", op.name, " | ", dtypes, " | ", op.spec.gradient != nullptr ? "yes" : "no",
+  return StrCat("| ", op.name, " | ", dtypes, " | ", op.gradient != nullptr ? "yes" : "no",
                 " | no |\n");
 }
 

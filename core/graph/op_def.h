@@ -11,6 +11,8 @@
 
 namespace tenon {
 
+struct GradientRule;
+
 // An OpSpec with its signature and attributes parsed.
 struct OpDef {
   struct Arg {
@@ -40,6 +42,7 @@ struct OpDef {
   bool Has(OpFlags flag) const { return (spec.flags & flag) != 0; }
 
   const OpSpec& spec;
+  const GradientRule* gradient = nullptr;
   std::string name;
   std::vector<Arg> inputs;
   std::vector<Arg> outputs;

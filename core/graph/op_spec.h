@@ -9,8 +9,6 @@
 
 namespace tenon {
 
-class GradContext;
-
 // What an op does besides computing its outputs from its inputs.
 enum class Effect : uint8_t {
   kPure,             // Nothing. Only pure ops are folded, merged, reordered or reused.
@@ -51,7 +49,6 @@ struct OpSpec {
   // Binds: does all that depends only on attributes, shapes and `value_inputs`, and returns the
   // rest as a kernel. A pure op whose outputs are all known to be empty is neither bound nor run.
   Kernel (*cpu)(const BindContext&) = nullptr;
-  void (*gradient)(GradContext&) = nullptr;
   Effect effect = Effect::kPure;
   // The arguments whose values `shape` and `cpu` may read: "axis, shape". They should be small,
   // since the op is bound again whenever one changes.
@@ -62,6 +59,7 @@ struct OpSpec {
 };
 
 // Each core/ops/<area>/<name>_ops.cc defines `OpList <Name>Ops()`, which the build collects.
+// Their gradient rules lie beside them, in <name>_gradients.cc.
 using OpList = std::span<const OpSpec>;
 
 }  // namespace tenon

@@ -23,10 +23,14 @@ class Resources {
   ObjectRef Shared(std::string_view kind, const Attrs& attrs, std::string_view node_name,
                    FunctionRef<ObjectRef(const std::string& name)> make);
   static bool IsAnonymous(const Attrs& attrs);
+  // Drops the names of the resources that `chosen` picks. Handles to them stay valid.
+  void Forget(FunctionRef<bool(std::string_view container, const ObjectRef& resource)> chosen);
 
   // See BindContext.
   std::shared_ptr<void> NodeState(std::string_view node_name,
                                   FunctionRef<std::shared_ptr<void>()> make);
+  // Drops the state of the nodes whose names start with `prefix`.
+  void ForgetNodeStates(std::string_view prefix);
   std::shared_ptr<const void> Derived(const Tensor& source, std::string_view layout,
                                       FunctionRef<std::shared_ptr<const void>()> make);
 
