@@ -26,6 +26,7 @@ _LIBRARY = Path("c_api", _SONAME)
 _STUB = Path("c_api", _STUB_SONAME)
 _COMMAND = Path("bindings/cli/tenon")
 _EXTENSION = Path("bindings/python/_native.so")
+LABELS = [f"//{path.parent}:{path.name}" for path in (_LIBRARY, _STUB, _COMMAND, _EXTENSION)]
 
 _PKG_CONFIG = """\
 prefix=${{pcfiledir}}/../..
@@ -58,8 +59,7 @@ def build(output_base: Path | None = None) -> Path:
             f"--symlink_prefix={links}/bazel-",
             "--experimental_no_product_name_out_symlink",
         ]
-    labels = [f"//{path.parent}:{path.name}" for path in (_LIBRARY, _STUB, _COMMAND, _EXTENSION)]
-    command += ["--show_result=0", "--show_progress_rate_limit=2", *labels]
+    command += ["--show_result=0", "--show_progress_rate_limit=2", *LABELS]
     if subprocess.run(command, cwd=ROOT, env=environment).returncode != 0:
         sys.exit("The build failed; the first error above says why.")
     return links / "bazel-bin"
