@@ -49,8 +49,7 @@ Kernel DereferenceCpu(const BindContext& c) {
 }
 
 constexpr OpSpec Identity(const char* signature, const char* attrs = "T: type") {
-  return {signature, attrs, SameShapeAsInput, nullptr, nullptr, Effect::kPure,
-          "",        "",    kViewOfInput};
+  return {.signature = signature, .attrs = attrs, .shape = SameShapeAsInput, .flags = kViewOfInput};
 }
 
 constexpr OpSpec kOps[] = {
