@@ -60,7 +60,9 @@ std::shared_ptr<const TypedOp> MakeTypedOp(const OpDef& def, Attrs attrs,
 // Ops by name. Each is parsed when first found, to keep start-up short. Safe from many threads.
 class OpTable {
  public:
-  explicit OpTable(std::span<const OpList> lists);
+  using GradientFinder = const GradientRule* (*)(std::string_view op);
+
+  explicit OpTable(std::span<const OpList> lists, GradientFinder find_gradient = nullptr);
   ~OpTable();
 
   const OpDef* Find(std::string_view name) const;
@@ -73,6 +75,7 @@ class OpTable {
   struct Entry;
   std::unique_ptr<Entry[]> entries_;
   size_t size_ = 0;
+  GradientFinder find_gradient_;
 };
 
 }  // namespace tenon

@@ -14,7 +14,8 @@ struct OpTable::Entry {
   mutable std::atomic<const OpDef*> def = nullptr;
 };
 
-OpTable::OpTable(std::span<const OpList> lists) {
+OpTable::OpTable(std::span<const OpList> lists, GradientFinder find_gradient)
+    : find_gradient_(find_gradient) {
   std::vector<std::pair<std::string_view, const OpSpec*>> specs;
   for (const OpList list : lists) {
     for (const OpSpec& spec : list) {
@@ -38,7 +39,8 @@ const OpDef* OpTable::Find(std::string_view name) const {
   if (entry == entries.end() || entry->name != name) return nullptr;
   const OpDef* def = entry->def.load(std::memory_order_acquire);
   if (def != nullptr) return def;
-  auto parsed = std::make_unique<const OpDef>(*entry->spec);
+  auto parsed = std::make_unique<OpDef>(*entry->spec);
+  if (find_gradient_ != nullptr) parsed->gradient = find_gradient_(name);
   return entry->def.compare_exchange_strong(def, parsed.get()) ? parsed.release() : def;
 }
 
