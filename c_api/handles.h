@@ -24,6 +24,10 @@ struct TF_Graph {
   std::shared_ptr<tenon::Graph> impl;
 };
 
+struct TF_Function {
+  std::shared_ptr<const tenon::Function> impl;
+};
+
 struct TN_Strings {
   std::vector<std::string> items;
 };

@@ -10,6 +10,7 @@ namespace tenon {
 
 struct Deleter {
   void operator()(TF_Buffer* object) const { TF_DeleteBuffer(object); }
+  void operator()(TF_Function* object) const { TF_DeleteFunction(object); }
   void operator()(TF_Graph* object) const { TF_DeleteGraph(object); }
   void operator()(TF_ImportGraphDefOptions* object) const {
     TF_DeleteImportGraphDefOptions(object);
