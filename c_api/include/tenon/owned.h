@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "tenon/tenon.h"
+#include "tenon/eager.h"
 
 namespace tenon {
 
@@ -22,6 +22,12 @@ struct Deleter {
   void operator()(TF_SessionOptions* object) const { TF_DeleteSessionOptions(object); }
   void operator()(TF_Status* object) const { TF_DeleteStatus(object); }
   void operator()(TF_Tensor* object) const { TF_DeleteTensor(object); }
+  void operator()(TFE_Context* object) const { TFE_DeleteContext(object); }
+  void operator()(TFE_ContextOptions* object) const { TFE_DeleteContextOptions(object); }
+  void operator()(TFE_Op* object) const { TFE_DeleteOp(object); }
+  void operator()(TFE_TensorHandle* object) const { TFE_DeleteTensorHandle(object); }
+  void operator()(TN_Cancellation* object) const { TN_DeleteCancellation(object); }
+  void operator()(TN_PreparedOp* object) const { TN_DeletePreparedOp(object); }
   void operator()(TN_Profile* object) const { TN_DeleteProfile(object); }
   void operator()(TN_RunOptions* object) const { TN_DeleteRunOptions(object); }
   void operator()(TN_Signatures* object) const { TN_DeleteSignatures(object); }

@@ -15,6 +15,10 @@ TF_CAPI_EXPORT const char* TN_Version(void);
 /* A name such as "float32", as in TensorFlow's Python API; "invalid" if there is none. Static. */
 TF_CAPI_EXPORT const char* TN_DataTypeName(TF_DataType type);
 
+/* The bytes that the whole process holds in tensors, packed weights, arenas and scratch memory.
+ * Graphs, and elements that the caller allocated, are not counted. */
+TF_CAPI_EXPORT int64_t TN_BytesInUse(void);
+
 /* ---- Lists of strings ---- */
 
 typedef struct TN_Strings TN_Strings;
@@ -53,6 +57,23 @@ TF_CAPI_EXPORT int TN_ProfileCount(const TN_Profile* profile);
 /* All zeros if `index` is out of range. */
 TF_CAPI_EXPORT TN_ProfileEvent TN_ProfileAt(const TN_Profile* profile, int index);
 
+/* ---- Stopping a run ----
+ * A run stops between two steps, inside loops too, and fails with TF_CANCELLED. */
+
+/* A flag that any thread may raise, once and for good. */
+typedef struct TN_Cancellation TN_Cancellation;
+
+TF_CAPI_EXPORT TN_Cancellation* TN_NewCancellation(void);
+TF_CAPI_EXPORT void TN_DeleteCancellation(TN_Cancellation* cancellation);
+/* Stops the runs that were given it, now or later, and no others. Safe in a signal handler. */
+TF_CAPI_EXPORT void TN_Cancel(TN_Cancellation* cancellation);
+TF_CAPI_EXPORT bool TN_IsCancelled(const TN_Cancellation* cancellation);
+
+/* From now on, a long session run or eager function on the calling thread calls `poll` on that
+ * thread about every 50 ms, and stops if it returns true. `poll` may use the library, but must not
+ * close the session that is running. NULL ends this. */
+TF_CAPI_EXPORT void TN_SetThreadInterruptPoll(bool (*poll)(void* arg), void* arg);
+
 /* ---- Running with options ---- */
 
 /* Many runs may share one object, unless it has a profile. */
@@ -64,6 +85,9 @@ TF_CAPI_EXPORT void TN_DeleteRunOptions(TN_RunOptions* options);
 TF_CAPI_EXPORT void TN_RunOptionsSetTimeout(TN_RunOptions* options, int64_t milliseconds);
 /* Runs add their steps to `profile`, which must outlive them. NULL stops that. */
 TF_CAPI_EXPORT void TN_RunOptionsSetProfile(TN_RunOptions* options, TN_Profile* profile);
+/* `cancellation` must outlive the runs. NULL makes them uncancellable again. */
+TF_CAPI_EXPORT void TN_RunOptionsSetCancellation(TN_RunOptions* options,
+                                                 const TN_Cancellation* cancellation);
 
 /* As TF_SessionRun. `options` may be NULL. */
 TF_CAPI_EXPORT void TN_SessionRun(TF_Session* session, const TN_RunOptions* options,
@@ -72,6 +96,51 @@ TF_CAPI_EXPORT void TN_SessionRun(TF_Session* session, const TN_RunOptions* opti
                                   TF_Tensor** output_values, int num_outputs,
                                   const TF_Operation* const* targets, int num_targets,
                                   TF_Status* status);
+
+/* ---- Session tensor handles ---- */
+
+/* A resource scalar, as GetSessionHandleV2 gives, for the string that GetSessionHandle gave. Fed in
+ * place of any tensor, it stands for the one that the session keeps. NULL on failure. */
+TF_CAPI_EXPORT TF_Tensor* TN_NewSessionHandleTensor(const char* handle, size_t length,
+                                                    TF_Status* status);
+
+/* ---- Loading without a file system ---- */
+
+/* Where a model's files come from. A path is relative to the model's folder, with `/` between its
+ * parts: "variables/variables.index". The functions may be called from many threads at once. */
+typedef struct TN_FileSource {
+  void* arg;
+  /* The file's size in bytes. Sets TF_NOT_FOUND if there is none. */
+  int64_t (*size)(void* arg, const char* path, TF_Status* status);
+  /* Reads exactly `count` bytes, which lie within the size, or sets an error. */
+  void (*read)(void* arg, const char* path, int64_t offset, void* to, size_t count,
+               TF_Status* status);
+  /* Called once, when nothing more will be read: after a failure, or when the session is deleted,
+   * since a run may read an asset. May be NULL. */
+  void (*release)(void* arg);
+} TN_FileSource;
+
+/* As TF_LoadSessionFromSavedModel. `source` is copied. */
+TF_CAPI_EXPORT TF_Session* TN_LoadSessionFromSource(const TF_SessionOptions* options,
+                                                    const TF_Buffer* run_options,
+                                                    const TN_FileSource* source,
+                                                    const char* const* tags, int num_tags,
+                                                    TF_Graph* graph, TF_Buffer* meta_graph_def,
+                                                    TF_Status* status);
+
+typedef struct TN_MemoryFile {
+  const char* path; /* As for TN_FileSource. */
+  const void* data;
+  size_t size;
+} TN_MemoryFile;
+
+/* The same, from files in memory, which are needed only during the call: assets are copied. */
+TF_CAPI_EXPORT TF_Session* TN_LoadSessionFromMemory(const TF_SessionOptions* options,
+                                                    const TF_Buffer* run_options,
+                                                    const TN_MemoryFile* files, int num_files,
+                                                    const char* const* tags, int num_tags,
+                                                    TF_Graph* graph, TF_Buffer* meta_graph_def,
+                                                    TF_Status* status);
 
 /* ---- Tag sets ---- */
 
