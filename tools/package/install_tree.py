@@ -87,6 +87,9 @@ def write_python_package(built: Path, package: Path) -> None:
     """Writes the self-contained package `tenon`, with the library and the command inside it."""
     sources = ROOT / "bindings/python/tenon"
     shutil.copytree(sources, package, ignore=shutil.ignore_patterns("__pycache__"))
+    # The Python messages are defined by the same files as the library's.
+    not_protos = shutil.ignore_patterns("*.bazel", "*.bzl")
+    shutil.copytree(ROOT / "proto", package / "_messages/proto", ignore=not_protos)
     elf.install_with_dependencies(
         built / _LIBRARY, package / "lib" / _PYTHON_SONAME, "tenon-python"
     )
