@@ -26,6 +26,7 @@ std::string BundleDataPath(std::string_view prefix, int shard, int num_shards);
 struct BundleIndex {
   // Throws NOT_FOUND, or DATA_LOSS if it is damaged.
   explicit BundleIndex(std::string_view prefix);
+  explicit BundleIndex(const TableReader& table);
 
   // Throws NOT_FOUND for a key that it lacks.
   proto::BundleEntryProto Entry(std::string_view key) const;
@@ -35,9 +36,8 @@ struct BundleIndex {
   TableEntries entries;  // Without the header.
 };
 
-// Returns a string tensor's stored form, and sets `crc` to the entry's CRC, unmasked.
-std::string EncodeStrings(std::span<const TString> strings, uint32_t& crc);
-// The reverse. Throws DATA_LOSS.
-Tensor DecodeStrings(std::string_view stored, const Shape& shape, uint32_t& crc);
+// Continues a string entry's CRC with one length, which counts as a fixed integer although the
+// file holds a varint.
+uint32_t AddLengthToCrc(uint64_t length, uint32_t crc);
 
 }  // namespace tenon

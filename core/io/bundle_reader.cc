@@ -14,20 +14,7 @@
 namespace tenon {
 
 // A tensor's place in a data file, checked against the file's size.
-struct BundleReader::Stored {
-  void Verify(uint32_t actual_crc) const {
-    if (MaskCrc32c(actual_crc) == crc) return;
-    Fail(Code::kDataLoss, "'", file->path(), "' is damaged: the checksum of '", name, "' (", size,
-         " bytes at offset ", offset, ") is ", MaskCrc32c(actual_crc), ", but should be ", crc);
-  }
-
-  std::string_view name;
-  DType dtype;
-  Shape shape;
-  const File* file;
-  int64_t offset;
-  int64_t size;
-  uint32_t crc;
+struct BundleReader::Stored : EntryReader::Place {
   Tensor value = {};
   const Stored* original = nullptr;  // Another that has the same checksum.
 };
@@ -41,6 +28,8 @@ constexpr int64_t kChunkBytes = 192 << 10;
 constexpr int64_t kPortionBytes = 4 << 20;
 // Below this, waking another thread costs more than it saves.
 constexpr int64_t kParallelBytes = 2 << 20;
+// More data files than this are opened only when they are read.
+constexpr int kMaxEarlyShards = 64;
 
 struct Portion {
   size_t tensor;
@@ -71,6 +60,30 @@ std::vector<Portion> ForEachPortion(std::span<const int64_t> sizes,
 
 }  // namespace
 
+// A writer replaces the index before it touches the data files that the old one names. So if the
+// index is still in place once they are open, they belong to it, whatever is saved later.
+BundleIndex BundleReader::OpenFiles() {
+  for (int attempt = 0;; ++attempt) {
+    const TableReader table(BundleIndexPath(prefix_));
+    BundleIndex index(table);
+    shards_.clear();
+    for (int shard = 0; shard < std::min(index.num_shards, kMaxEarlyShards); ++shard) {
+      try {
+        shards_.emplace(shard, File::OpenToRead(BundleDataPath(prefix_, shard, index.num_shards)));
+      } catch (const Error&) {
+        continue;  // It is reported if a tensor needs it.
+      }
+    }
+    if (table.file().IsStillAtPath() || attempt == 100) return index;
+  }
+}
+
+std::optional<StoredTensor> BundleReader::Find(std::string_view name) const {
+  if (!index_.entries.contains(name)) return std::nullopt;
+  const proto::BundleEntryProto entry = index_.Entry(name);
+  return {{DTypeFromNumber(entry.dtype()), FromProto(entry.shape())}};
+}
+
 std::vector<std::string_view> BundleReader::Names() const {
   std::vector<std::string_view> names;
   for (const auto& [key, entry] : index_.entries) {
@@ -100,7 +113,8 @@ BundleReader::Stored BundleReader::Locate(std::string_view name,
     Fail(Code::kOutOfRange, "'", file.path(), "' is cut short: it has ", file.Size(),
          " bytes, but the tensor takes ", entry.size(), " from offset ", entry.offset());
   }
-  return {name, dtype, std::move(shape), &file, entry.offset(), entry.size(), entry.crc32c()};
+  return {{std::string(name), dtype, std::move(shape), &file, entry.offset(), entry.size(),
+           entry.crc32c()}};
 }
 
 void BundleReader::ReadPlain(std::span<Stored*> tensors) {
@@ -141,7 +155,8 @@ void BundleReader::ReadPlainOnce(std::span<Stored> tensors) {
   std::vector<Stored*> copies;
   std::vector<int64_t> sizes;
   for (Stored& stored : tensors) {
-    const auto [first, is_new] = seen.try_emplace({stored.crc, stored.size, stored.dtype}, &stored);
+    const auto [first, is_new] =
+        seen.try_emplace({stored.masked_crc, stored.size, stored.dtype}, &stored);
     (is_new ? originals : copies).push_back(&stored);
     if (is_new) continue;
     stored.original = first->second;
@@ -183,48 +198,64 @@ Tensor BundleReader::ReadOne(std::string_view name, const proto::BundleEntryProt
     ReadPlain(only);
     return stored.value;
   }
-  std::string bytes(stored.size, '\0');
-  stored.file->ReadAt(stored.offset, bytes.size(), bytes.data());
-  uint32_t crc = 0;
-  try {
-    stored.value = DecodeStrings(bytes, stored.shape, crc);
-  } catch (Error& error) {
-    error.AddContext(StrCat("'", stored.file->path(), "' is damaged"));
-    throw;
-  }
-  stored.Verify(crc);
-  return stored.value;
+  EntryReader strings(stored);
+  return strings.Next(strings.rows_left()).Reshaped(stored.shape);
 }
 
-Tensor BundleReader::ReadSlice(const TensorRequest& request, const proto::BundleEntryProto& entry) {
+// Neighbouring requests mostly share stored parts, so `recent` keeps the last one read.
+Tensor BundleReader::ReadSlice(const TensorRequest& request, const proto::BundleEntryProto& entry,
+                               Parts& recent) {
   const TensorSlice whole = TensorSlice::Whole(FromProto(entry.shape()));
   const TensorSlice wanted = request.slice.empty() ? whole : TensorSlice::Parse(request.slice);
-  const DType dtype = DTypeFromNumber(entry.dtype());
-  if (entry.slices().empty()) {
-    return wanted.Assemble(dtype, {&whole, 1},
-                           [&](size_t) { return ReadOne(request.name, entry); });
-  }
   std::vector<TensorSlice> parts;
   for (const auto& part : entry.slices()) {
     parts.push_back(TensorSlice::FromMessage(part, whole.full_shape()));
   }
-  return wanted.Assemble(dtype, parts, [&](size_t i) {
-    return ReadOne(request.name, index_.Entry(parts[i].Key(request.name)));
+  if (parts.empty()) parts.push_back(whole);
+  return wanted.Assemble(DTypeFromNumber(entry.dtype()), parts, [&](size_t i) {
+    const std::string key =
+        entry.slices().empty() ? std::string(request.name) : parts[i].Key(request.name);
+    if (!recent.contains(key)) {
+      recent.clear();
+      recent[key] = ReadOne(request.name, index_.Entry(key));
+    }
+    return recent[key];
   });
+}
+
+proto::BundleEntryProto BundleReader::EntryFor(const TensorRequest& request) const {
+  proto::BundleEntryProto entry = index_.Entry(request.name);
+  const DType dtype = DTypeFromNumber(entry.dtype());
+  Require(request.dtype == DType::kInvalid || request.dtype == dtype, "expected ", request.dtype,
+          ", but '", index_.path, "' has ", dtype);
+  return entry;
+}
+
+EntryReader BundleReader::Open(const TensorRequest& request) try {
+  proto::BundleEntryProto entry = EntryFor(request);
+  if (!entry.slices().empty()) {
+    Require(!request.slice.empty(), "it is stored in slices, which are read one at a time");
+    entry = index_.Entry(TensorSlice::Parse(request.slice).Key(request.name));
+  } else if (!request.slice.empty()) {
+    Require(TensorSlice::Parse(request.slice).is_whole(), "it is not stored in slices");
+  }
+  return EntryReader(Locate(request.name, entry));
+} catch (Error& error) {
+  error.AddContext(StrCat("reading '", request.name, "'"));
+  throw;
 }
 
 std::vector<Tensor> BundleReader::Read(std::span<const TensorRequest> requests) {
   std::vector<Tensor> tensors(requests.size());
   std::vector<Stored> plain;
+  Parts recent;
   for (size_t i = 0; i < requests.size(); ++i) {
     const TensorRequest& request = requests[i];
     try {
-      const proto::BundleEntryProto entry = index_.Entry(request.name);
+      const proto::BundleEntryProto entry = EntryFor(request);
       const DType dtype = DTypeFromNumber(entry.dtype());
-      Require(request.dtype == DType::kInvalid || request.dtype == dtype, "expected ",
-              request.dtype, ", but '", index_.path, "' has ", dtype);
       if (!request.slice.empty() || !entry.slices().empty()) {
-        tensors[i] = ReadSlice(request, entry);
+        tensors[i] = ReadSlice(request, entry, recent);
       } else if (IsPlain(dtype)) {
         plain.push_back(Locate(request.name, entry));
       } else {
@@ -235,6 +266,7 @@ std::vector<Tensor> BundleReader::Read(std::span<const TensorRequest> requests) 
       throw;
     }
   }
+  recent.clear();
   ReadPlainOnce(plain);
   auto next = plain.begin();
   for (Tensor& tensor : tensors) {

@@ -1,8 +1,7 @@
 #include "core/io/checkpoint_v1.h"
 
-#include <glob.h>
-
-#include <memory>
+#include <charconv>
+#include <set>
 
 #include "core/graph/proto_convert.h"
 #include "core/io/table.h"
@@ -21,18 +20,20 @@ proto::SavedTensorSlices ReadRecord(const TableReader& table, std::string_view k
   return record;
 }
 
-struct Shard {
+}  // namespace
+
+struct V1Reader::Shard {
   explicit Shard(const std::string& path) : table(path), contents(ReadRecord(table, "")) {}
 
   TableReader table;
   proto::SavedTensorSlices contents;
 };
 
-Tensor ReadTensor(std::span<const Shard> shards, const TensorRequest& request) {
+Tensor V1Reader::ReadTensor(const TensorRequest& request) const {
   const proto::SavedSliceMeta* listing = nullptr;
   std::vector<TensorSlice> parts;
   std::vector<const TableReader*> tables;
-  for (const Shard& shard : shards) {
+  for (const Shard& shard : shards_) {
     for (const proto::SavedSliceMeta& each : shard.contents.meta().tensor()) {
       if (each.name() != request.name) continue;
       listing = &each;
@@ -58,23 +59,49 @@ Tensor ReadTensor(std::span<const Shard> shards, const TensorRequest& request) {
   });
 }
 
-}  // namespace
-
-std::vector<std::string> MatchFiles(const std::string& pattern) {
-  if (PathExists(pattern)) return {pattern};
-  glob_t matches = {};
-  const std::unique_ptr<glob_t, void (*)(glob_t*)> owner(&matches, globfree);
-  if (glob(pattern.c_str(), 0, nullptr, &matches) != 0) return {};
-  return {matches.gl_pathv, matches.gl_pathv + matches.gl_pathc};
+std::vector<std::string> V1Shards(const std::string& path) {
+  if (PathExists(path) && !IsDirectory(path)) return {path};
+  constexpr std::string_view kAnyShard =
+      "-?????"
+      "-of-";
+  const size_t at = path.rfind(kAnyShard);
+  if (at == std::string::npos) return {};
+  int count = 0;
+  const char* end = path.data() + path.size();
+  if (std::from_chars(path.data() + at + kAnyShard.size(), end, count).ptr != end) return {};
+  std::vector<std::string> paths;
+  for (int shard = 0; shard < count; ++shard) {
+    if (!PathExists(paths.emplace_back(ShardedName(path.substr(0, at), shard, count)))) return {};
+  }
+  return paths;
 }
 
-std::vector<Tensor> ReadV1Checkpoint(std::span<const std::string> paths,
-                                     std::span<const TensorRequest> requests) {
-  const std::vector<Shard> shards(paths.begin(), paths.end());
+V1Reader::V1Reader(std::span<const std::string> paths) : shards_(paths.begin(), paths.end()) {}
+
+V1Reader::~V1Reader() = default;
+
+std::vector<std::string_view> V1Reader::Names() const {
+  std::set<std::string_view> names;
+  for (const Shard& shard : shards_) {
+    for (const auto& each : shard.contents.meta().tensor()) names.insert(each.name());
+  }
+  return {names.begin(), names.end()};
+}
+
+std::optional<StoredTensor> V1Reader::Find(std::string_view name) const {
+  for (const Shard& shard : shards_) {
+    for (const auto& each : shard.contents.meta().tensor()) {
+      if (each.name() == name) return {{DTypeFromNumber(each.type()), FromProto(each.shape())}};
+    }
+  }
+  return std::nullopt;
+}
+
+std::vector<Tensor> V1Reader::Read(std::span<const TensorRequest> requests) const {
   std::vector<Tensor> tensors;
   for (const TensorRequest& request : requests) {
     try {
-      tensors.push_back(ReadTensor(shards, request));
+      tensors.push_back(ReadTensor(request));
     } catch (Error& error) {
       error.AddContext(StrCat("reading '", request.name, "'"));
       throw;

@@ -1,19 +1,35 @@
 // The checkpoint format before bundles: each file is a table whose values hold the tensors.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "core/io/bundle_reader.h"
 
 namespace tenon {
 
-// The files that a shell pattern matches, in order. A file with that very name matches alone.
-std::vector<std::string> MatchFiles(const std::string& pattern);
+// The file at `path`, or every shard if it ends as a sharded save's name does: "-?????-of-00002".
+// No other character is special.
+std::vector<std::string> V1Shards(const std::string& path);
 
-// Reads from the shards at `paths`.
-std::vector<Tensor> ReadV1Checkpoint(std::span<const std::string> paths,
-                                     std::span<const TensorRequest> requests);
+class V1Reader {
+ public:
+  explicit V1Reader(std::span<const std::string> paths);
+  ~V1Reader();
+
+  std::vector<std::string_view> Names() const;
+  std::optional<StoredTensor> Find(std::string_view name) const;
+  std::vector<Tensor> Read(std::span<const TensorRequest> requests) const;
+
+ private:
+  struct Shard;
+
+  Tensor ReadTensor(const TensorRequest& request) const;
+
+  std::vector<Shard> shards_;
+};
 
 }  // namespace tenon

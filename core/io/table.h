@@ -21,6 +21,7 @@ class TableReader {
   explicit TableReader(const std::string& path);
 
   const std::string& path() const { return file_.path(); }
+  const File& file() const { return file_; }
   std::optional<std::string> Find(std::string_view key) const;
   TableEntries ReadAll() const;
 

@@ -1,11 +1,12 @@
 // Saving and restoring checkpoints.
 
-#include <unistd.h>
+#include <glob.h>
+
+#include <memory>
 
 #include "core/base/file.h"
-#include "core/io/bundle_reader.h"
-#include "core/io/bundle_writer.h"
 #include "core/io/checkpoint_v1.h"
+#include "core/io/saveable.h"
 #include "core/io/tensor_slice.h"
 #include "core/ops/op.h"
 
@@ -35,12 +36,29 @@ void ShapesFromSlices(ShapeContext& c) {
 
 void SaveShape(ShapeContext& c) { CheckNamesAndSlices(c, c.num_inputs() - 3); }
 
-void Save(Step& s) {
-  std::vector<TensorToSave> tensors;
-  for (int i = 0; i + 3 < s.num_inputs(); ++i) {
-    tensors.push_back({s.in<TString>(1)[i], &s.input(i + 3), s.in<TString>(2)[i]});
-  }
-  WriteBundle(Text(s.input(0)), tensors);
+// A global step, which is negative if there is none, and then perhaps the kind of save.
+SaveOptions OptionsFrom(const Tensor& tensor) {
+  const std::vector<int64_t> numbers = tensor.ToInts();
+  SaveOptions options;
+  if (!numbers.empty() && numbers[0] >= 0) options.global_step = numbers[0];
+  if (numbers.size() < 2) return options;
+  Require(numbers[1] >= 0 && numbers[1] <= static_cast<int>(SaveOptions::Kind::kIncremental),
+          numbers[1], " is not a kind of save");
+  options.kind = static_cast<SaveOptions::Kind>(numbers[1]);
+  return options;
+}
+
+// As in DeepRec, this also takes handles and saves what they hold, and `has_ev` says that the first
+// tensor is not to be written.
+Kernel SaveCpu(const BindContext& c) {
+  return [has_options = c.attrs().Has("has_ev") && c.attrs().Bool("has_ev")](Step& s) {
+    std::vector<TensorToSave> tensors;
+    for (int i = has_options ? 1 : 0; i + 3 < s.num_inputs(); ++i) {
+      tensors.push_back({s.in<TString>(1)[i], &s.input(i + 3), s.in<TString>(2)[i]});
+    }
+    SaveCheckpoint(Text(s.input(0)), tensors,
+                   has_options ? OptionsFrom(s.input(3)) : SaveOptions{});
+  };
 }
 
 void RestoreV2Shape(ShapeContext& c) {
@@ -51,6 +69,21 @@ void RestoreV2Shape(ShapeContext& c) {
 void RestoreV1Shape(ShapeContext& c) {
   for (int i = 0; i < c.num_inputs(); ++i) c.InputWithRank(i, 0);
   if (c.num_inputs() > 2) ShapesFromSlices(c);
+}
+
+// The shards of a V1 checkpoint, which these ops name by a shell pattern. A file with that very
+// name matches alone, and a bundle's files never do.
+std::vector<std::string> MatchV1Files(const std::string& pattern) {
+  if (PathExists(pattern)) return {pattern};
+  glob_t matches = {};
+  const std::unique_ptr<glob_t, void (*)(glob_t*)> owner(&matches, globfree);
+  if (glob(pattern.c_str(), 0, nullptr, &matches) != 0) return {};
+  std::vector<std::string> paths(matches.gl_pathv, matches.gl_pathv + matches.gl_pathc);
+  std::erase_if(paths, [](const std::string& path) {
+    return path.ends_with(".index") || path.ends_with(".meta") ||
+           BaseNameOf(path).find(".data-") != std::string::npos;
+  });
+  return paths;
 }
 
 // Only RestoreV2 reads bundles; every version reads the format before them.
@@ -64,10 +97,10 @@ Kernel RestoreCpu(const BindContext& c) {
     }
     const std::string prefix = Text(s.input(0));
     std::vector<Tensor> tensors;
-    if (reads_bundles && PathExists(BundleIndexPath(prefix))) {
-      tensors = BundleReader(prefix).Read(requests);
-    } else if (const std::vector<std::string> paths = MatchFiles(prefix); !paths.empty()) {
-      tensors = ReadV1Checkpoint(paths, requests);
+    if (reads_bundles && CheckpointExists(prefix)) {
+      tensors = CheckpointReader(prefix).Read(requests);
+    } else if (const std::vector<std::string> paths = MatchV1Files(prefix); !paths.empty()) {
+      tensors = V1Reader(paths).Read(requests);
     } else {
       Fail(Code::kNotFound, "there is no checkpoint at '", prefix, "': no file matches that",
            reads_bundles ? StrCat(", and '", BundleIndexPath(prefix), "' is missing") : "");
@@ -95,7 +128,10 @@ Kernel MergeCpu(const BindContext& c) {
     MergeBundles(sources, destination);
     if (!attrs.Bool("delete_old_dirs")) return;
     // This fails, as it should, for a directory that still holds anything.
-    for (const TString& source : s.input(0).values<TString>()) rmdir(DirectoryOf(source).c_str());
+    for (const TString& source : s.input(0).values<TString>()) {
+      // The slash keeps a symbolic link from being removed.
+      if (const std::string folder = DirectoryOf(source); !folder.empty()) TryRemove(folder + "/");
+    }
   };
 }
 
@@ -123,7 +159,7 @@ constexpr OpSpec kOps[] = {
          " -> ()",
      .attrs = kTensorListAttrs,
      .shape = SaveShape,
-     .cpu = [](const BindContext&) -> Kernel { return Save; },
+     .cpu = SaveCpu,
      .effect = Effect::kOther},
     {.signature = "RestoreV2(prefix: string, tensor_names: string, shape_and_slices: string)"
                   " -> (tensors: dtypes)",

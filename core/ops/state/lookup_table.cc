@@ -132,6 +132,46 @@ void LookupTable::Destroy() {
   map_.Clear();
 }
 
+void LookupTable::Save(std::span<const Member> group, const SaveOptions& /*options*/,
+                       BundleWriter& writer) {
+  const std::shared_lock lock(mutex_);
+  const auto add = [&](const std::string& key, DType dtype, const Shape& row, const void* first) {
+    writer.Add(key, Tensor::Borrow(dtype, Concat({map_.size()}, row), first));
+  };
+  for (const Member& member : group) {
+    add(member.name + "-keys", layout_.key_dtype, layout_.key_shape, map_.key(0));
+    add(member.name + "-values", layout_.value_dtype, layout_.value_shape, map_.value(0));
+  }
+}
+
+Saveable::Commit LookupTable::PrepareRestore(std::span<const Member> group,
+                                             const RestoreOptions& options,
+                                             CheckpointReader& reader) {
+  const std::string& name = group.back().name;
+  if (options.allow_missing_tables && !reader.Find(name + "-keys")) return {};
+  return PrepareImport(reader.Read({name + "-keys", layout_.key_dtype}),
+                       reader.Read({name + "-values", layout_.value_dtype}));
+}
+
+Saveable::Commit LookupTable::PrepareImport(const Tensor& keys, const Tensor& values) {
+  auto staged = std::make_shared<LookupTable>(name_, layout_);
+  staged->Import(keys, values);
+  return [this, staged] {
+    const std::scoped_lock lock(mutex_);
+    std::swap(map_, staged->map_);
+  };
+}
+
+Saveable::Commit StaticTable::PrepareImport(const Tensor& keys, const Tensor& values) {
+  auto staged = std::make_shared<StaticTable>(name_, layout_);
+  staged->Import(keys, values);
+  return [this, staged] {
+    const std::scoped_lock lock(mutex_);
+    std::swap(map_, staged->map_);
+    initialized_ = true;
+  };
+}
+
 bool StaticTable::is_initialized() const {
   const std::shared_lock lock(mutex_);
   return initialized_;
@@ -242,6 +282,26 @@ void DenseTable::Import(const Tensor& keys, const Tensor& values) {
     const std::byte* key = keys.data() + i * map_.key_bytes();
     if (!IsReserved(key)) map_.Set(key, values.data() + i * map_.value_bytes());
   }
+}
+
+void DenseTable::Save(std::span<const Member> group, const SaveOptions& /*options*/,
+                      BundleWriter& writer) {
+  const auto [keys, values] = Export();
+  for (const Member& member : group) {
+    writer.Add(member.name + "-keys", keys);
+    writer.Add(member.name + "-values", values);
+  }
+}
+
+Saveable::Commit DenseTable::PrepareImport(const Tensor& keys, const Tensor& values) {
+  auto staged = std::make_shared<DenseTable>(
+      name_, layout_, Buckets{buckets_.empty_key, buckets_.deleted_key, 4, buckets_.max_load});
+  staged->Import(keys, values);
+  return [this, staged] {
+    const std::scoped_lock lock(mutex_);
+    std::swap(map_, staged->map_);
+    buckets_.count = staged->buckets_.count;
+  };
 }
 
 // TensorFlow's hash, without which it would not find the keys that Export places.

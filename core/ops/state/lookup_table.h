@@ -5,6 +5,7 @@
 #include <string>
 #include <utility>
 
+#include "core/io/saveable.h"
 #include "core/ops/state/handles.h"
 #include "core/ops/state/row_map.h"
 
@@ -12,7 +13,7 @@ namespace tenon {
 
 // A mutable table, and the base of the other kinds. Keys come in a tensor whose shape ends with the
 // key shape; values have the same leading dimensions and then the value shape.
-class LookupTable : public Destructible {
+class LookupTable : public Destructible, public Saveable {
  public:
   static constexpr std::string_view kKind = "lookup table";
 
@@ -41,7 +42,15 @@ class LookupTable : public Destructible {
   virtual std::pair<Tensor, Tensor> Export() const;
   void Destroy() override;
 
+  // What Export gives, under "-keys" and "-values".
+  void Save(std::span<const Member> group, const SaveOptions& options,
+            BundleWriter& writer) override;
+  Commit PrepareRestore(std::span<const Member> group, const RestoreOptions& options,
+                        CheckpointReader& reader) override;
+
  protected:
+  // Imports into a map of its own, which the result swaps in.
+  virtual Commit PrepareImport(const Tensor& keys, const Tensor& values);
   // Both throw on wrong dtypes or shapes.
   int64_t CountKeys(const Tensor& keys) const;
   int64_t CountEntries(const Tensor& keys, const Tensor& values) const;
@@ -74,6 +83,7 @@ class StaticTable final : public LookupTable {
   void Destroy() override;
 
  private:
+  Commit PrepareImport(const Tensor& keys, const Tensor& values) override;
   bool has_fallback_per_key() const override { return false; }
   void CheckFind(const Tensor& keys) const override;
 
@@ -96,8 +106,11 @@ class DenseTable final : public LookupTable {
   void Remove(const Tensor& keys) override;
   void Import(const Tensor& keys, const Tensor& values) override;
   std::pair<Tensor, Tensor> Export() const override;
+  void Save(std::span<const Member> group, const SaveOptions& options,
+            BundleWriter& writer) override;
 
  private:
+  Commit PrepareImport(const Tensor& keys, const Tensor& values) override;
   bool has_fallback_per_key() const override { return false; }
   void CheckFind(const Tensor& keys) const override { RequireUnreserved(keys); }
   void BeforeInsert(const Tensor& keys) override;
