@@ -6,8 +6,8 @@ from typing import Any, NoReturn
 from numpy.typing import NDArray
 
 from tenon import _native, errors
+from tenon._core.specs import TensorSpec
 from tenon._tensor import Tensor, to_array
-from tenon._tensor_spec import TensorSpec
 
 
 class ArgumentError(errors.InvalidArgumentError, TypeError):

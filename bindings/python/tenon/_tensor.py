@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from tenon import dtypes
-from tenon._tensor_spec import TensorShape
+from tenon._core.shapes import TensorShape
 
 
 class Tensor:

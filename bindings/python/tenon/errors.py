@@ -26,8 +26,8 @@ class OpError(Exception):
 
     error_code: ClassVar[int] = UNKNOWN
 
-    def __init__(self, node_def: object, op: object, message: str) -> None:
-        super().__init__(node_def, op, message)
+    def __init__(self, node_def: object, op: object, message: str, *args: object) -> None:
+        super().__init__(node_def, op, message, *args)
         self.node_def = node_def
         self.op = op
         self.message = message
@@ -130,6 +130,10 @@ class UnauthenticatedError(OpError):
     """Credentials are missing."""
 
     error_code = UNAUTHENTICATED
+
+
+class OperatorNotAllowedInGraphError(TypeError):
+    """Python needs a tensor's value, which a graph has only when it runs."""
 
 
 _TYPES = {kind.error_code: kind for kind in OpError.__subclasses__()}

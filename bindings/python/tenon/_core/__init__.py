@@ -1,0 +1,1 @@
+"""Tensors, variables and eager execution, on which the rest of the package is built."""
