@@ -25,6 +25,9 @@ class EinsumEquation {
   // Throws if it is malformed.
   explicit EinsumEquation(std::string_view text);
 
+  const std::vector<Term>& inputs() const { return inputs_; }
+  const Term& output() const { return output_; }
+
   // Validates the inputs' shapes, which may be partly unknown.
   Shape OutputShape(std::span<const Shape> shapes) const;
   // For fully known shapes, of which `output` is what OutputShape gave.
