@@ -9,9 +9,14 @@
 #include <unordered_map>
 #include <vector>
 
+#include "core/base/function_ref.h"
 #include "core/graph/graph.h"
 
 namespace tenon {
+
+// The attribute that lists the nodes that one must share a device with, each as "loc:@name".
+inline constexpr std::string_view kColocationAttr = "_class";
+inline constexpr std::string_view kColocationPrefix = "loc:@";
 
 struct NodeSpec {
   // Marks an argument that was given one tensor, rather than a list.
@@ -38,10 +43,15 @@ void RewriteNode(Node* node, const NodeSpec& change);
 // An attribute that the op declares returns to its default.
 void ClearAttr(Node* node, std::string_view name);
 
-// Removes the nodes and functions that were added during its life, unless told to keep them.
+// Throws if the function already has another gradient.
+void SetGradient(Graph& graph, const std::string& function, const std::string& gradient);
+
+// Undoes all that was added to the graph or changed in it during its life, unless it is committed.
 class GraphTransaction {
  public:
   explicit GraphTransaction(Graph& graph);
+  GraphTransaction(const GraphTransaction&) = delete;
+  GraphTransaction& operator=(const GraphTransaction&) = delete;
   ~GraphTransaction();
 
   void Commit() { is_committed_ = true; }
@@ -49,6 +59,7 @@ class GraphTransaction {
  private:
   Graph& graph_;
   int num_nodes_;
+  size_t num_changes_;
   FunctionLibrary functions_;
   std::map<std::string, std::string> gradients_;
   bool is_committed_ = false;
@@ -64,12 +75,18 @@ class NodeCopier {
   // All that `nodes` read must be among them, replaced, or copied before. A copy is named `prefix`
   // and then as its original, made unique. Control edges from replaced nodes are dropped.
   void Copy(std::span<const Node* const> nodes, std::string_view prefix = "");
+  // The same, with names that the caller chooses.
+  void CopyAs(std::span<const Node* const> nodes, FunctionRef<std::string(const Node&)> name_of);
 
   // Null if it was neither copied nor replaced.
   Output Find(const Output& original) const;
   Node* Find(const Node* original) const;
 
  private:
+  void Add(const Node& original, std::string name, std::shared_ptr<const TypedOp> op);
+  void Connect(std::span<const Node* const> originals);
+  void Connect(const Node& original);
+
   Graph& target_;
   std::unordered_map<const Node*, Node*> copies_;
   std::unordered_map<const Node*, std::map<int, Output>> replacements_;

@@ -1,9 +1,10 @@
 #include "core/graph/function.h"
 
 #include <algorithm>
-#include <unordered_map>
+#include <set>
 
-#include "core/graph/node_import.h"
+#include "core/graph/function_definition.h"
+#include "core/graph/messages.h"
 #include "core/graph/proto_convert.h"
 #include "proto/graph.pb.h"
 
@@ -30,169 +31,199 @@ OpDef::Attr AttrFromProto(const proto::OpDef::AttrDef& message) {
   return attr;
 }
 
-Attrs Substitute(Attrs attrs, const Attrs& values) {
-  for (size_t i = 0; i < attrs.entries().size(); ++i) {
-    const auto& [name, value] = attrs.entries()[i];
-    if (value.kind() == AttrKind::kPlaceholder) {
-      attrs.Set(name, values.Get(value.PlaceholderName()));
-    } else if (value.kind() == AttrKind::kFunction && !value.is_list()) {
-      const FunctionName& function = value.Function();
-      attrs.Set(name, FunctionName{function.name, Substitute(function.attrs, values)});
-    }
-  }
-  return attrs;
+void AddFunctionNames(const proto::AttrValue& value, std::set<std::string>& names) {
+  const auto add = [&](const proto::NameAttrList& function) {
+    names.insert(function.name());
+    for (const proto::AttrEntry& entry : function.attr()) AddFunctionNames(entry.value(), names);
+  };
+  if (value.has_func()) add(value.func());
+  for (const proto::NameAttrList& function : value.list().func()) add(function);
 }
 
-class BodyBuilder {
- public:
-  BodyBuilder(const Graph& owner, const TypedOp& call, FunctionBody& body)
-      : owner_(owner), call_(call), body_(body) {}
+void AddFunctionNames(const Attrs& attrs, std::set<std::string>& names) {
+  for (const auto& [name, value] : attrs.entries()) {
+    if (value.kind() != AttrKind::kFunction) continue;
+    for (const auto& function :
+         value.is_list() ? value.Functions() : std::span(&value.Function(), 1)) {
+      names.insert(function.name);
+      AddFunctionNames(function.attrs, names);
+    }
+  }
+}
 
-  void Build(const proto::FunctionDef& def) {
-    std::vector<Node*> nodes;
+// The names in the body that may be those of functions.
+const std::set<std::string>& NamesUsedBy(const Function::Definition& definition,
+                                         const OpTable& ops) {
+  const std::lock_guard lock(definition.mutex);
+  if (definition.names_used) return *definition.names_used;
+  std::set<std::string> names;
+  if (definition.is_made) {
+    const Graph& graph = definition.body->graph;
+    for (int id = 0; id < graph.num_nodes(); ++id) {
+      const TypedOp& op = *graph.node(id)->op;
+      if (op.def == nullptr || IsDirectCall(op)) names.insert(op.name);
+      AddFunctionNames(op.attrs, names);
+    }
+  } else {
+    const auto def = ParseMessage<proto::FunctionDef>(definition.serialized, "FunctionDef");
     for (const proto::NodeDef& node : def.node_def()) {
-      nodes.push_back(AddImportedNode(body_.graph, owner_.functions(), node, node.name(),
-                                      Substitute(AttrsOf(node), call_.attrs)));
-    }
-    AddArguments();
-    for (int i = 0; i < nodes.size(); ++i) Connect(nodes[i], def.node_def(i));
-    RequireAcyclic(body_.graph, 0);
-    AddResults(def);
-    for (const proto::NameEntry& entry : def.control_ret()) {
-      body_.effects.push_back(GetNode(entry.value()));
-    }
-    // Older exporters list no control outputs, and TensorFlow runs stateful nodes regardless.
-    for (Node* node : nodes) {
-      const OpDef* op = node->op->def;
-      if (op != nullptr && op->spec.effect >= Effect::kWritesVariables)
-        body_.effects.push_back(node);
+      if (ops.Find(node.op()) == nullptr) names.insert(node.op());
+      for (const proto::AttrEntry& entry : node.attr()) AddFunctionNames(entry.value(), names);
     }
   }
+  return definition.names_used.emplace(std::move(names));
+}
 
- private:
-  void AddArguments() {
-    const OpDef& placeholder = owner_.ops().Get("Placeholder");
-    for (const Port& port : call_.inputs) {
-      const std::string& name = call_.def->inputs[port.arg].name;
-      // The colon keeps the name apart from those of the body's nodes.
-      Node* node = body_.graph.AddNode(StrCat(name, ":", body_.arguments.size()),
-                                       MakeTypedOp(placeholder, {{"dtype", port.dtype}}));
-      body_.arguments.push_back({node, 0});
-      arguments_[name].push_back({node, 0});
-    }
-  }
+template <typename Entries>
+void SortByKey(Entries& entries) {
+  std::sort(entries.pointer_begin(), entries.pointer_end(),
+            [](const auto* a, const auto* b) { return a->key() < b->key(); });
+}
 
-  void Connect(Node* node, const proto::NodeDef& def) {
-    try {
-      std::vector<Output> inputs;
-      std::vector<Node*> control_inputs;
-      for (const std::string_view input : def.input()) {
-        if (input.starts_with('^')) {
-          if (!arguments_.contains(input.substr(1)) || body_.graph.FindNode(input.substr(1))) {
-            control_inputs.push_back(GetNode(input.substr(1)));
-          }
-        } else {
-          Resolve(input, inputs);
-        }
-      }
-      ConnectImportedNode(node, std::move(inputs), std::move(control_inputs));
-    } catch (Error& error) {
-      error.AddContext(Describe(node->name, *node->op));
-      throw;
-    }
-  }
-
-  void AddResults(const proto::FunctionDef& def) {
-    std::unordered_map<std::string_view, std::string_view> sources;
-    for (const proto::NameEntry& entry : def.ret()) sources[entry.key()] = entry.value();
-    for (const OpDef::Arg& arg : call_.def->outputs) {
-      Require(sources.contains(arg.name), "nothing is returned as '", arg.name, "'");
-      Resolve(sources[arg.name], body_.results);
-    }
-    Require(body_.results.size() == call_.outputs.size(), "it returns ", body_.results.size(),
-            " values, but declares ", call_.outputs.size());
-    for (size_t i = 0; i < body_.results.size(); ++i) {
-      const Output& result = body_.results[i];
-      Require(result.node->op->def == nullptr || result.dtype() == call_.outputs[i].dtype,
-              "result ", i, " is declared ", call_.outputs[i].dtype, ", but is ", result.dtype());
-    }
-  }
-
-  Node* GetNode(std::string_view name) const {
-    Node* node = body_.graph.FindNode(name);
-    Require(node != nullptr, "there is no node named '", name, "'");
-    return node;
-  }
-
-  // Appends what "argument", "argument:i", "node:output" or "node:output:i" names.
-  void Resolve(std::string_view reference, std::vector<Output>& outputs) {
-    const TensorName parsed = ParseTensorName(reference);
-    const bool has_index = parsed.node.size() < reference.size();
-    const size_t colon = parsed.node.find(':');
-    std::vector<Output> candidates;
-    if (colon == std::string_view::npos) {
-      const auto argument = arguments_.find(parsed.node);
-      Require(argument != arguments_.end(), "there is no argument named '", parsed.node, "'");
-      candidates = argument->second;
-    } else if (Node* node = GetNode(parsed.node.substr(0, colon)); node->op->def == nullptr) {
-      const auto [known, is_new] = unknown_outputs_.emplace(reference, unknown_counts_[node]);
-      if (is_new) ++unknown_counts_[node];
-      return outputs.push_back(ImportedOutput(node, known->second));
-    } else {
-      const std::string_view arg = parsed.node.substr(colon + 1);
-      const auto& args = node->op->def->outputs;
-      Require(std::ranges::find(args, arg, &OpDef::Arg::name) != args.end(), node->op->name,
-              " has no output named '", arg, "'");
-      const ArgRange range = OpContext(*node->op).OutputRange(arg);
-      if (has_index && parsed.index < range.size()) {
-        return outputs.push_back({node, range.begin + parsed.index});
-      }
-      for (int i = range.begin; i < range.end; ++i) candidates.push_back({node, i});
-    }
-    if (!has_index) {
-      outputs.insert(outputs.end(), candidates.begin(), candidates.end());
-      return;
-    }
-    Require(parsed.index < candidates.size(), "'", reference, "' is out of range");
-    outputs.push_back(candidates[parsed.index]);
-  }
-
-  const Graph& owner_;
-  const TypedOp& call_;
-  FunctionBody& body_;
-  std::unordered_map<std::string_view, std::vector<Output>> arguments_;
-  // Without an op's signature, its named outputs are numbered as they are met.
-  std::unordered_map<std::string_view, int> unknown_outputs_;
-  std::unordered_map<const Node*, int> unknown_counts_;
-};
+// Protobuf writes maps in any order, and a function's nodes may come in any order too.
+std::string CanonicalBytes(const Function& function) {
+  proto::FunctionDef def;
+  function.ToProto(def);
+  SortByKey(*def.mutable_ret());
+  SortByKey(*def.mutable_control_ret());
+  SortByKey(*def.mutable_arg_attr());
+  for (auto& entry : *def.mutable_arg_attr()) SortByKey(*entry.mutable_value()->mutable_attr());
+  auto& nodes = *def.mutable_node_def();
+  std::sort(nodes.pointer_begin(), nodes.pointer_end(),
+            [](const auto* a, const auto* b) { return a->name() < b->name(); });
+  for (proto::NodeDef& node : nodes) SortByKey(*node.mutable_attr());
+  return SerializeMessage(def);
+}
 
 }  // namespace
 
-Function::Function(const proto::FunctionDef& def)
-    : signature_(kDirectCall), serialized_(def.SerializeAsString()) {
+std::shared_ptr<OpDef> NewSignature(std::string name) {
+  auto signature = std::make_shared<OpDef>(kDirectCall);
+  signature->name = std::move(name);
+  return signature;
+}
+
+void AddImplicitEffects(FunctionBody& body) {
+  for (int id = 0; id < body.graph.num_nodes(); ++id) {
+    Node* node = body.graph.node(id);
+    const OpDef* op = node->op->def;
+    if (op != nullptr && op->spec.effect >= Effect::kWritesVariables) body.effects.push_back(node);
+  }
+}
+
+Output FunctionBody::FindOriginal(std::string_view name) const {
+  const TensorName parsed = ParseTensorName(name);
+  const auto found = renamed.find(StrCat(parsed.node, ":", parsed.index));
+  return found != renamed.end() ? found->second : graph.FindOutput(name);
+}
+
+Function::Function(const proto::FunctionDef& def) {
   const proto::OpDef& message = def.signature();
-  signature_.name = message.name();
-  for (const auto& arg : message.input_arg()) signature_.inputs.push_back(ArgFromProto(arg));
-  for (const auto& arg : message.output_arg()) signature_.outputs.push_back(ArgFromProto(arg));
-  for (const auto& attr : message.attr()) signature_.attrs.push_back(AttrFromProto(attr));
+  const std::shared_ptr<OpDef> signature = NewSignature(message.name());
+  for (const auto& arg : message.input_arg()) signature->inputs.push_back(ArgFromProto(arg));
+  for (const auto& arg : message.output_arg()) signature->outputs.push_back(ArgFromProto(arg));
+  for (const auto& attr : message.attr()) signature->attrs.push_back(AttrFromProto(attr));
+  for (const auto& entry : def.attr()) attrs_.Set(entry.key(), FromProto(entry.value()));
+  auto definition = std::make_shared<Definition>();
+  definition->signature = signature;
+  definition->is_stateful = message.is_stateful();
+  definition->serialized = def.SerializeAsString();
+  definition_ = std::move(definition);
+}
+
+Function::Function(std::shared_ptr<const Definition> definition, Attrs attrs,
+                   FunctionLibrary callees)
+    : definition_(std::move(definition)), attrs_(std::move(attrs)), callees_(std::move(callees)) {}
+
+const OpDef& Function::signature() const { return *definition_->signature; }
+
+bool Function::is_stateful() const { return definition_->is_stateful; }
+
+std::shared_ptr<const TypedOp> Function::MakeCall(Attrs attrs) const {
+  // Holding only the signature lets a function that calls itself be freed.
+  const auto both = std::make_shared<std::pair<std::shared_ptr<const OpDef>, TypedOp>>(
+      definition_->signature, *MakeTypedOp(signature(), std::move(attrs)));
+  return {both, &both->second};
+}
+
+std::shared_ptr<const Function> Function::WithAttr(std::string_view name, AttrValue value) const {
+  Attrs attrs = attrs_;
+  attrs.Set(name, std::move(value));
+  return std::make_shared<const Function>(definition_, std::move(attrs), callees_);
+}
+
+std::shared_ptr<const Function> Function::WithCalleesFrom(const Graph& owner) const {
+  FunctionLibrary callees = callees_;
+  for (std::vector<const Function*> pending = {this}; !pending.empty();) {
+    const Function* caller = pending.back();
+    pending.pop_back();
+    for (const std::string& used : NamesUsedBy(*caller->definition_, owner.ops())) {
+      const std::shared_ptr<const Function> callee = owner.FindFunction(used);
+      if (callee == nullptr || used == name() || !callees.emplace(used, callee).second) continue;
+      callees.insert(callee->callees_.begin(), callee->callees_.end());
+      pending.push_back(callee.get());
+    }
+  }
+  return std::make_shared<const Function>(definition_, attrs_, std::move(callees));
 }
 
 std::shared_ptr<const FunctionBody> Function::Instantiate(const Graph& owner,
                                                           const Attrs& attrs) const {
-  const std::lock_guard lock(mutex_);
-  if (body_ != nullptr) return body_;
-  auto body = std::make_shared<FunctionBody>(owner.ops());
+  const Definition& definition = *definition_;
+  if (definition.is_made) return definition.body;
+  const std::lock_guard lock(definition.mutex);
+  // What was an unknown op to an earlier owner may be a function of this one.
+  const auto is_function = [&](const std::string& op) { return owner.functions().contains(op); };
+  if (definition.body != nullptr && std::ranges::none_of(definition.unknown_ops, is_function)) {
+    return definition.body;
+  }
+  std::shared_ptr<const FunctionBody> body;
   try {
     google::protobuf::Arena arena;
     auto& def = *google::protobuf::Arena::CreateMessage<proto::FunctionDef>(&arena);
-    Require(def.ParseFromString(serialized_), "it is nested too deeply");
-    BodyBuilder(owner, *MakeTypedOp(signature_, attrs), *body).Build(def);
+    Require(def.ParseFromString(definition.serialized), "it is nested too deeply");
+    body = ImportBody(def, owner, *MakeTypedOp(signature(), attrs));
   } catch (Error& error) {
     error.AddContext(StrCat("function '", name(), "'"));
     throw;
   }
-  if (signature_.attrs.empty()) body_ = body;
+  if (!signature().attrs.empty()) return body;
+  definition.body = body;
+  definition.unknown_ops.clear();
+  for (int id = 0; id < body->graph.num_nodes(); ++id) {
+    const TypedOp& op = *body->graph.node(id)->op;
+    if (op.def == nullptr) definition.unknown_ops.insert(op.name);
+  }
   return body;
+}
+
+std::shared_ptr<void> Function::Attachment(FunctionRef<std::shared_ptr<void>()> make) const {
+  const std::lock_guard lock(definition_->attachment_mutex);
+  if (definition_->attachment == nullptr) definition_->attachment = make();
+  return definition_->attachment;
+}
+
+void Function::ToProto(proto::FunctionDef& message) const {
+  if (definition_->is_made) {
+    ExportBody(*definition_, message);
+  } else {
+    Require(message.ParseFromString(definition_->serialized), "function '", name(),
+            "' is nested too deeply");
+    message.clear_attr();
+  }
+  AttrsToProto(attrs_, message);
+}
+
+bool Function::IsSameAs(const Function& other) const {
+  if (name() != other.name() || attrs_ != other.attrs_) return false;
+  if (definition_ == other.definition_) return true;
+  if (!definition_->is_made && definition_->serialized == other.definition_->serialized)
+    return true;
+  return CanonicalBytes(*this) == CanonicalBytes(other);
+}
+
+std::shared_ptr<const Function> ParseFunction(std::string_view bytes) {
+  return std::make_shared<const Function>(ParseMessage<proto::FunctionDef>(bytes, "FunctionDef"));
 }
 
 std::shared_ptr<const FunctionBody> Instantiate(const Graph& owner, const FunctionName& function) {
@@ -212,10 +243,25 @@ std::vector<FunctionName> CalledFunctions(const TypedOp& op) {
   for (const OpDef::Attr& attr : op.def->attrs) {
     if (attr.kind != AttrKind::kFunction) continue;
     const AttrValue& value = op.attrs.Get(attr.name);
+    if (value.kind() == AttrKind::kPlaceholder) continue;
     const auto named = attr.is_list ? value.Functions() : std::span(&value.Function(), 1);
     functions.insert(functions.end(), named.begin(), named.end());
   }
   return functions;
+}
+
+bool IsStateful(const OpDef& def) {
+  const auto is_resource = [](const OpDef::Arg& arg) { return arg.dtype == DType::kResource; };
+  return def.spec.effect != Effect::kPure || def.Has(kSessionConstant) ||
+         std::ranges::any_of(def.inputs, is_resource);
+}
+
+bool IsStateful(const TypedOp& op, const FunctionLibrary& library) {
+  if (op.def == nullptr || (!IsDirectCall(op) && IsStateful(*op.def))) return true;
+  return std::ranges::any_of(CalledFunctions(op), [&](const FunctionName& callee) {
+    const auto found = library.find(callee.name);
+    return found != library.end() && found->second->is_stateful();
+  });
 }
 
 }  // namespace tenon

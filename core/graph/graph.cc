@@ -3,25 +3,9 @@
 #include <algorithm>
 #include <charconv>
 
+#include "core/graph/function.h"
+
 namespace tenon {
-namespace {
-
-void CheckEdge(const Node& node, int i, const Output& source) {
-  const Port& expected = node.op->inputs[i];
-  const Port& found = source.node->op->outputs[source.index];
-  if (source.node->op->def == nullptr) return;
-  if (found.dtype != expected.dtype) {
-    Fail(Code::kInvalidArgument, "input '", OpContext(*node.op).InputName(i), "' must be ",
-         expected.dtype, ", but ", source, " is ", found.dtype);
-  }
-  if (expected.is_ref && !found.is_ref) {
-    Fail(Code::kInvalidArgument, "input '", OpContext(*node.op).InputName(i),
-         "' must be a reference, but ", source, " is a value");
-  }
-}
-
-}  // namespace
-
 void AppendTo(std::string& out, const Output& output) {
   out += StrCat(output.node->name, ":", output.index);
 }
@@ -33,6 +17,17 @@ bool IsBackEdge(const Output& input) {
 
 std::string Describe(std::string_view node_name, const TypedOp& op) {
   return StrCat("node '", node_name, "' (", op.name, ")");
+}
+
+bool IsValidNodeName(std::string_view name) {
+  const auto is_alphanumeric = [](char c) {
+    return (c >= '0' && c <= '9') || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z');
+  };
+  const auto is_allowed = [&](char c) {
+    return is_alphanumeric(c) || std::string_view("_./->").find(c) != std::string_view::npos;
+  };
+  return !name.empty() && (is_alphanumeric(name[0]) || name[0] == '.' || name[0] == '_') &&
+         std::ranges::all_of(name, is_allowed);
 }
 
 TensorName ParseTensorName(std::string_view name) {
@@ -62,16 +57,35 @@ Output Graph::FindOutput(std::string_view name) const {
   return output;
 }
 
+void Graph::CheckNode(const Node* node) const {
+  Require(node != nullptr, "the operation is null");
+  Require(node->graph == this, "node '", node->name, "' belongs to another graph");
+}
+
 void Graph::CheckOutput(const Output& output) const {
-  Require(output.node != nullptr, "the operation is null");
+  CheckNode(output.node);
   const Node& node = *output.node;
-  Require(node.graph == this, "node '", node.name, "' belongs to another graph");
   if (output.index >= 0 && output.index < node.num_outputs()) return;
   if (node.op->def == nullptr) {
     Fail(Code::kUnimplemented, Describe(node.name, *node.op), ": Tenon does not implement this op");
   }
   Fail(Code::kOutOfRange, Describe(node.name, *node.op), " has ", node.num_outputs(),
        " outputs, so there is no output ", output.index);
+}
+
+std::string Graph::UniqueName(std::string_view base) {
+  std::string name(base);
+  if (FindNode(name) == nullptr) return name;
+  int& suffix = next_suffix_[name];
+  while (FindNode(name) != nullptr) name = StrCat(base, "_", ++suffix);
+  return name;
+}
+
+bool Graph::HasScope(std::string_view scope) const {
+  return std::ranges::any_of(nodes_, [&](const auto& node) {
+    const std::string& name = node->name;
+    return name.starts_with(scope) && (name.size() == scope.size() || name[scope.size()] == '/');
+  });
 }
 
 Node* Graph::AddNode(std::string name, std::shared_ptr<const TypedOp> op, std::string device) {
@@ -86,29 +100,41 @@ Node* Graph::AddNode(std::string name, std::shared_ptr<const TypedOp> op, std::s
   return node;
 }
 
-void Graph::Connect(Node* node, std::vector<Output> inputs, std::vector<Node*> control_inputs) {
-  Require(inputs.size() == node->op->inputs.size(), "expected ", node->op->inputs.size(),
-          " inputs, but got ", inputs.size());
-  for (int i = 0; i < inputs.size(); ++i) {
-    CheckOutput(inputs[i]);
-    if (node->op->def != nullptr) CheckEdge(*node, i, inputs[i]);
-  }
-  node->inputs = std::move(inputs);
-  node->control_inputs = std::move(control_inputs);
-  for (int i = 0; i < node->inputs.size(); ++i)
-    node->inputs[i].node->consumers.push_back({node, i});
-  for (Node* source : node->control_inputs) source->control_consumers.push_back(node);
-}
-
 void Graph::RemoveNodesFrom(int first_id) {
-  for (int id = 0; id < first_id; ++id) {
-    std::erase_if(node(id)->consumers, [&](const Consumer& c) { return c.node->id >= first_id; });
-    std::erase_if(node(id)->control_consumers, [&](const Node* n) { return n->id >= first_id; });
-  }
+  for (int id = first_id; id < num_nodes(); ++id) Unlink(node(id));
   for (; num_nodes() > first_id; nodes_.pop_back()) {
     by_name_.erase(nodes_.back()->name);
     facts_.erase(nodes_.back().get());
   }
+  next_suffix_.clear();
+}
+
+void Graph::AddFunction(const std::shared_ptr<const Function>& function) {
+  const std::string& name = function->name();
+  Require(ops_.Find(name) == nullptr, "a function cannot be named '", name, "', as an op is");
+  const auto [entry, is_new] = functions_.emplace(name, function);
+  Require(is_new || entry->second->IsSameAs(*function),
+          "the graph already has a different function named '", name, "'");
+}
+
+void Graph::AddFunctionWithCallees(const std::shared_ptr<const Function>& function) {
+  std::vector<std::string> added;
+  const auto add = [&](const std::shared_ptr<const Function>& each) {
+    if (!functions_.contains(each->name())) added.push_back(each->name());
+    AddFunction(each);
+  };
+  try {
+    add(function);
+    for (const auto& [name, callee] : function->callees()) add(callee);
+  } catch (...) {
+    for (const std::string& name : added) functions_.erase(name);
+    throw;
+  }
+}
+
+std::shared_ptr<const Function> Graph::FindFunction(std::string_view name) const {
+  const auto found = functions_.find(name);
+  return found == functions_.end() ? nullptr : found->second;
 }
 
 }  // namespace tenon

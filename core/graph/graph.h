@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -17,6 +18,9 @@ namespace tenon {
 class Function;
 class Graph;
 struct Node;
+
+// The version of the GraphDefs that TensorFlow 2.19 writes.
+inline constexpr int kGraphDefVersion = 2129;
 
 // Laid out as TF_Output.
 struct Output {
@@ -36,6 +40,12 @@ struct Consumer {
   int index;
 };
 
+// What a user or a file has said of an output, beyond what inference finds.
+struct OutputHint {
+  Shape shape = Shape::UnknownRank();
+  std::vector<HandleType> handle;  // Replaces the inferred one, unless it is empty.
+};
+
 struct Node {
   // An op that we lack has as many outputs as the graph uses, with the dtypes that its consumers
   // expect, or kInvalid.
@@ -50,6 +60,8 @@ struct Node {
   std::vector<Node*> control_inputs;
   std::vector<Consumer> consumers;
   std::vector<Node*> control_consumers;
+  std::vector<OutputHint> hints;  // May be shorter than the outputs.
+  std::string full_type;          // A serialised FullTypeDef, kept only to be exported.
 };
 
 inline DType Output::dtype() const { return node->op->outputs[index].dtype; }
@@ -59,6 +71,8 @@ bool IsBackEdge(const Output& input);
 
 // For error messages: "node 'name' (Op)".
 std::string Describe(std::string_view node_name, const TypedOp& op);
+
+bool IsValidNodeName(std::string_view name);
 
 // "name", "name:index" or "^name", taken apart.
 struct TensorName {
@@ -88,30 +102,101 @@ class Graph {
   Output FindOutput(std::string_view name) const;
   // Throws unless `output` is one of this graph's.
   void CheckOutput(const Output& output) const;
+  void CheckNode(const Node* node) const;
 
-  // Adds a node with no edges. Throws if the name is taken.
+  // `base` if no node has that name, or else `base` with a suffix such as "_1".
+  std::string UniqueName(std::string_view base);
+  // Whether a node is named `scope`, or has a name that starts with "`scope`/".
+  bool HasScope(std::string_view scope) const;
+
+  // Adds a node with no edges. Throws if the name is taken. See build.h for the usual way.
   Node* AddNode(std::string name, std::shared_ptr<const TypedOp> op, std::string device = "");
   // Gives a node its inputs, once. Throws if their number or dtypes are wrong.
   void Connect(Node* node, std::vector<Output> inputs, std::vector<Node*> control_inputs);
   // Undoes the adding of every node from `first_id` on.
   void RemoveNodesFrom(int first_id);
 
+  // These change a connected node, or throw and change nothing. Only a NextIteration that feeds a
+  // Merge may close a cycle.
+  void SetInput(Node* node, int index, const Output& source);
+  void AddControlInput(Node* node, Node* source);
+  void ClearControlInputs(Node* node);
+  void SetDevice(Node* node, std::string device);
+  // `op` must take the node's inputs and then `more_inputs`, and may only append outputs.
+  void SetOp(Node* node, std::shared_ptr<const TypedOp> op,
+             std::span<const Output> more_inputs = {});
+
+  // A program compiled under the lock that Observe() was called under is current for as long as
+  // version() equals its result. Adding nodes, or changing those added since, does not affect it.
+  uint64_t Observe() const;
+  // Needs no lock.
+  uint64_t version() const { return version_.load(std::memory_order_acquire); }
+
+  // Does nothing if the graph has the same function. Throws if its name is that of another function
+  // or of an op.
+  void AddFunction(const std::shared_ptr<const Function>& function);
+  // The same for the function and all its callees(), or for none of them.
+  void AddFunctionWithCallees(const std::shared_ptr<const Function>& function);
+  // Null if there is none.
+  std::shared_ptr<const Function> FindFunction(std::string_view name) const;
   const FunctionLibrary& functions() const { return functions_; }
   FunctionLibrary& functions() { return functions_; }
+  // From a function's name to that of its gradient, as TF_GraphCopyFunction and GraphDefs give it.
+  const std::map<std::string, std::string>& gradients() const { return gradients_; }
+  std::map<std::string, std::string>& gradients() { return gradients_; }
 
   int producer_version() const { return producer_version_; }
   void set_producer_version(int version) { producer_version_ = version; }
 
   // Static inference, done on demand and remembered. Throws if shapes on the way do not fit.
   Shape ShapeOf(const Output& output) const;
+  // For a function's body, `owner` is the graph that has the functions that it calls.
+  TensorFacts FactsOf(const Output& output, const Graph* owner = nullptr) const;
+  // Infers all of a node's outputs, even if it has none.
+  void Infer(const Node* node) const;
+  // These add to what is known of an output. Nodes that were already inferred keep their shapes.
+  // The first throws if the shapes disagree.
+  void MergeShape(const Output& output, const Shape& shape);
+  void SetHandle(const Output& output, std::vector<HandleType> handle);
 
  private:
+  friend class GraphTransaction;
+
+  // A node as it was before a change.
+  struct Snapshot {
+    Node* node;
+    std::shared_ptr<const TypedOp> op;
+    std::vector<Output> inputs;
+    std::vector<Node*> control_inputs;
+    std::string device;
+  };
+
+  void CheckEdge(const TypedOp& op, int index, const Output& source) const;
+  void RequireNoCycle(const Node* source, const Node* node) const;
+  void Link(Node* node);
+  static void Unlink(Node* node);
+  // Gives a node the state in `next`, and notes the change.
+  void Change(Snapshot next);
+  void Restore(Snapshot& state);
+  // Infers a changed node anew, and forgets the facts that followed from its old ones.
+  void RefreshFacts(const Node* node);
+
   const OpTable& ops_;
   mutable std::shared_mutex mutex_;
   std::vector<std::unique_ptr<Node>> nodes_;
   std::unordered_map<std::string_view, Node*> by_name_;
   FunctionLibrary functions_;
-  int producer_version_ = 0;
+  std::map<std::string, std::string> gradients_;
+  int producer_version_ = kGraphDefVersion;
+  std::map<std::string, int, std::less<>> next_suffix_;
+  // Callers of the C API may still point into the ops that SetOp replaced.
+  std::vector<std::shared_ptr<const TypedOp>> replaced_ops_;
+  // Whether every edge but a loop's leads to a later node, which rules out most cycles at once.
+  bool edges_lead_forward_ = true;
+  int open_transactions_ = 0;
+  std::vector<Snapshot> undo_log_;
+  std::atomic<uint64_t> version_ = 0;
+  mutable std::atomic<int> observed_nodes_ = 0;
 
   mutable std::mutex facts_mutex_;
   mutable std::unordered_map<const Node*, std::vector<TensorFacts>> facts_;

@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "core/graph/build.h"
 #include "core/graph/function.h"
 #include "core/graph/node_import.h"
 #include "proto/graph.pb.h"
@@ -14,17 +15,6 @@ namespace {
 
 // Up to this producer, a Placeholder could not tell a scalar from an unknown shape.
 constexpr int kLastAmbiguousPlaceholderVersion = 21;
-
-bool IsValidNodeName(std::string_view name) {
-  const auto is_alphanumeric = [](char c) {
-    return (c >= '0' && c <= '9') || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z');
-  };
-  const auto is_allowed = [&](char c) {
-    return is_alphanumeric(c) || std::string_view("_./->").find(c) != std::string_view::npos;
-  };
-  return !name.empty() && (is_alphanumeric(name[0]) || name[0] == '.' || name[0] == '_') &&
-         std::ranges::all_of(name, is_allowed);
-}
 
 class Importer {
  public:
@@ -36,21 +26,20 @@ class Importer {
         producer_(def.has_versions() ? def.versions().producer() : def.version()) {}
 
   ImportResults Run() {
-    try {
-      ReadInputMap();
-      AddFunctions();
-      AddNodes();
-      for (int i = 0; i < def_.node_size(); ++i) Connect(graph_.node(first_id_ + i), def_.node(i));
-      RequireAcyclic(graph_, first_id_);
-      ImportResults results = CollectResults();
-      graph_.set_producer_version(first_id_ == 0 ? producer_
-                                                 : std::min(producer_, graph_.producer_version()));
-      return results;
-    } catch (...) {
-      graph_.RemoveNodesFrom(first_id_);
-      for (const std::string& name : added_functions_) graph_.functions().erase(name);
-      throw;
+    GraphTransaction transaction(graph_);
+    if (options_.validate) CheckVersions();
+    ReadInputMap();
+    AddFunctions();
+    AddNodes();
+    for (int i = 0; i < def_.node_size(); ++i) Connect(graph_.node(first_id_ + i), def_.node(i));
+    RequireAcyclic(graph_, first_id_);
+    if (options_.validate) {
+      for (int id = first_id_; id < graph_.num_nodes(); ++id) graph_.Infer(graph_.node(id));
     }
+    ImportResults results = CollectResults();
+    graph_.set_producer_version(std::min(producer_, graph_.producer_version()));
+    transaction.Commit();
+    return results;
   }
 
  private:
@@ -79,13 +68,20 @@ class Importer {
             "a control dependency is not a node of this graph");
   }
 
+  void CheckVersions() const {
+    const proto::VersionDef& versions = def_.versions();
+    Require(versions.min_consumer() <= kGraphDefVersion, "the GraphDef needs a reader of version ",
+            versions.min_consumer(), " or later, but this is version ", kGraphDefVersion);
+    Require(std::ranges::count(versions.bad_consumers(), kGraphDefVersion) == 0,
+            "the GraphDef forbids readers of version ", kGraphDefVersion);
+  }
+
   void AddFunctions() {
     for (const proto::FunctionDef& def : def_.library().function()) {
-      auto function = std::make_shared<const Function>(def);
-      const auto [entry, is_new] = graph_.functions().emplace(function->name(), function);
-      if (is_new) added_functions_.push_back(function->name());
-      Require(entry->second->serialized() == function->serialized(),
-              "the graph already has a different function named '", function->name(), "'");
+      graph_.AddFunction(std::make_shared<const Function>(def));
+    }
+    for (const proto::GradientDef& def : def_.library().gradient()) {
+      SetGradient(graph_, def.function_name(), def.gradient_func());
     }
   }
 
@@ -125,14 +121,38 @@ class Importer {
       if (options_.uniquify_prefix) prefix = Uniquify(prefix, taken);
       prefix += '/';
     }
+    if (prefix.empty() && options_.uniquify_names) {
+      for (const proto::NodeDef& def : def_.node()) {
+        new_names_[def.name()] = Uniquify(def.name(), taken);
+      }
+    }
     for (const proto::NodeDef& def : def_.node()) {
-      const bool uniquify = prefix.empty() && options_.uniquify_names;
-      Node* node = AddImportedNode(graph_, graph_.functions(), def,
-                                   uniquify ? Uniquify(def.name(), taken) : prefix + def.name(),
+      Node* node = AddImportedNode(graph_, graph_.functions(), def, NewName(def.name(), prefix),
                                    AdjustedAttrs(def, prefix));
       if (node->device.empty()) node->device = options_.default_device;
       nodes_[def.name()] = node;
     }
+  }
+
+  std::string NewName(std::string_view name, const std::string& prefix) const {
+    const auto found = new_names_.find(name);
+    return found != new_names_.end() ? found->second : StrCat(prefix, name);
+  }
+
+  std::vector<std::string> RenameColocations(const proto::NodeDef& def, const AttrValue& groups,
+                                             const std::string& prefix) const {
+    std::vector<std::string> renamed(groups.Strings().begin(), groups.Strings().end());
+    for (std::string& group : renamed) {
+      if (!group.starts_with(kColocationPrefix)) continue;
+      const std::string other = group.substr(kColocationPrefix.size());
+      if (nodes_.contains(other)) {
+        group = StrCat(kColocationPrefix, NewName(other, prefix));
+      } else {
+        Require(!options_.validate_colocation, "node '", def.name(), "' is colocated with '", other,
+                "', which is not in the GraphDef");
+      }
+    }
+    return renamed;
   }
 
   Attrs AdjustedAttrs(const proto::NodeDef& def, const std::string& prefix) const {
@@ -144,6 +164,10 @@ class Importer {
     if ((def.op() == "Enter" || def.op() == "RefEnter") && attrs.Has("frame_name")) {
       attrs.Set("frame_name", prefix + attrs.String("frame_name"));
     }
+    const AttrValue* groups = attrs.Find(kColocationAttr);
+    if (groups != nullptr && groups->is_list() && groups->kind() == AttrKind::kString) {
+      attrs.Set(kColocationAttr, RenameColocations(def, *groups, prefix));
+    }
     return attrs;
   }
 
@@ -153,7 +177,12 @@ class Importer {
       return mapped->second;
     }
     const auto found = nodes_.find(key.first);
-    Require(found != nodes_.end(), "the GraphDef has no node named '", key.first, "'");
+    if (found == nodes_.end()) {
+      const Output existing{options_.may_read_existing ? graph_.FindNode(key.first) : nullptr,
+                            key.second};
+      Require(existing.node != nullptr, "the GraphDef has no node named '", key.first, "'");
+      return existing;
+    }
     if (key.second == TensorName::kControl) return {found->second, key.second};
     return ImportedOutput(found->second, key.second);
   }
@@ -213,7 +242,7 @@ class Importer {
   const int producer_;
   std::map<Key, Output> input_map_;
   std::vector<Key> used_inputs_;
-  std::vector<std::string> added_functions_;
+  std::unordered_map<std::string_view, std::string> new_names_;
   std::unordered_map<std::string_view, Node*> nodes_;  // By their names in the GraphDef.
 };
 

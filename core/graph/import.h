@@ -19,6 +19,12 @@ struct ImportOptions {
   std::string default_device;
   bool uniquify_names = false;
   bool uniquify_prefix = false;
+  // Refuses a GraphDef that is meant for a later reader, or whose static shapes do not fit.
+  bool validate = false;
+  // Refuses a node that is colocated with one that the GraphDef lacks.
+  bool validate_colocation = false;
+  // An input that the GraphDef lacks may name a node that the graph already has.
+  bool may_read_existing = false;
   // From "name:index", or "^name" for a control input, to what replaces it in the graph.
   std::map<std::string, Output> input_map;
   std::vector<Node*> control_dependencies;

@@ -120,4 +120,13 @@ void InferValues(const TypedOp& op, const BindContext::Node& node,
   }
 }
 
+std::vector<HandleType> RelaxHandles(std::span<const HandleType> a, std::span<const HandleType> b) {
+  if (a.empty()) std::swap(a, b);
+  std::vector<HandleType> relaxed(a.begin(), a.end());
+  if (b.empty()) return relaxed;
+  if (!std::ranges::equal(a, b, {}, &HandleType::dtype, &HandleType::dtype)) return {};
+  for (size_t i = 0; i < b.size(); ++i) relaxed[i].shape = Relax(a[i].shape, b[i].shape);
+  return relaxed;
+}
+
 }  // namespace tenon

@@ -9,6 +9,9 @@
 
 namespace tenon {
 
+// Static inference evaluates shape arithmetic, not weights.
+inline constexpr int64_t kMaxInferredElements = 16 << 10;
+
 // Runs the shape function, which throws if the inputs do not fit.
 std::vector<TensorFacts> InferShapes(const TypedOp& op, std::span<const TensorFacts* const> inputs);
 
@@ -17,5 +20,8 @@ std::vector<TensorFacts> InferShapes(const TypedOp& op, std::span<const TensorFa
 void InferValues(const TypedOp& op, const BindContext::Node& node,
                  std::span<const TensorFacts* const> inputs, size_t max_bytes,
                  std::span<TensorFacts> outputs);
+
+// The handle data of a value that is one of two. An empty one, which is unknown, gives way.
+std::vector<HandleType> RelaxHandles(std::span<const HandleType> a, std::span<const HandleType> b);
 
 }  // namespace tenon

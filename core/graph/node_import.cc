@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/graph/function.h"
+#include "core/graph/inference.h"
 #include "core/graph/proto_convert.h"
 #include "proto/graph.pb.h"
 
@@ -13,6 +14,37 @@ constexpr int kMaxUnknownOutputs = 1 << 16;
 
 // Each such op belongs to one node, which no other thread can see yet.
 TypedOp& UnknownOp(Node& node) { return const_cast<TypedOp&>(*node.op); }
+
+std::shared_ptr<const TypedOp> ImportedOp(const OpTable& ops, const FunctionLibrary& library,
+                                          const std::string& name, Attrs attrs) {
+  if (const auto function = library.find(name); function != library.end()) {
+    return function->second->MakeCall(std::move(attrs));
+  }
+  if (const OpDef* def = name.starts_with('_') ? nullptr : ops.Find(name)) {
+    return MakeTypedOp(*def, std::move(attrs));
+  }
+  auto unknown = std::make_shared<TypedOp>(name, nullptr, std::move(attrs));
+  unknown->outputs.resize(1);
+  return unknown;
+}
+
+void ReadHints(const proto::NodeDef& def, Node& node) {
+  if (def.op() == "Const") {
+    // Knowing the shape spares static inference from decoding the value.
+    for (const proto::AttrEntry& entry : def.attr()) {
+      const proto::TensorProto& value = entry.value().tensor();
+      if (entry.key() != "value" || !value.tensor_content().empty()) continue;
+      Shape shape = FromProto(value.tensor_shape());
+      if (shape.num_elements() > kMaxInferredElements) node.hints = {{std::move(shape), {}}};
+    }
+  }
+  const AttrValue* handles = node.op->attrs.Find(kOutputHandlesAttr);
+  if (handles == nullptr || !handles->is_list() || handles->kind() != AttrKind::kString) return;
+  node.hints.resize(std::max(node.hints.size(), handles->list_size()));
+  for (size_t i = 0; i < handles->list_size(); ++i) {
+    node.hints[i].handle = ParseHandleData(handles->Strings()[i]);
+  }
+}
 
 }  // namespace
 
@@ -32,21 +64,17 @@ Attrs AttrsOf(const proto::NodeDef& def) {
 Node* AddImportedNode(Graph& graph, const FunctionLibrary& library, const proto::NodeDef& def,
                       std::string name, Attrs attrs) {
   Require(!def.op().empty(), "node '", def.name(), "' has no op");
-  const OpDef* op = def.op().starts_with('_') ? nullptr : graph.ops().Find(def.op());
-  if (const auto function = library.find(def.op()); function != library.end()) {
-    op = &function->second->signature();
-  }
-  if (op == nullptr) {
-    auto unknown = std::make_shared<TypedOp>(def.op(), nullptr, std::move(attrs));
-    unknown->outputs.resize(1);
-    return graph.AddNode(std::move(name), std::move(unknown), def.device());
-  }
+  std::shared_ptr<const TypedOp> op;
   try {
-    return graph.AddNode(std::move(name), MakeTypedOp(*op, std::move(attrs)), def.device());
+    op = ImportedOp(graph.ops(), library, def.op(), std::move(attrs));
   } catch (Error& error) {
     error.AddContext(StrCat("node '", def.name(), "' (", def.op(), ")"));
     throw;
   }
+  Node* node = graph.AddNode(std::move(name), std::move(op), def.device());
+  node->full_type = FullTypeOf(def);
+  ReadHints(def, *node);
+  return node;
 }
 
 Output ImportedOutput(Node* node, int index) {

@@ -5,12 +5,17 @@
 #include <mutex>
 
 #include "core/base/dispatch.h"
-#include "core/graph/graph.h"
+#include "core/graph/function.h"
+#include "core/graph/messages.h"
 #include "google/protobuf/io/coded_stream.h"
+#include "google/protobuf/unknown_field_set.h"
 #include "proto/graph.pb.h"
 
 namespace tenon {
 namespace {
+
+// NodeDef's `experimental_type`. Nothing here reads inside it, so its message is not declared.
+constexpr int kFullTypeField = 7;
 
 // Copies `stride` list values per element, and repeats the last element to fill the tensor.
 template <typename T, typename List>
@@ -77,13 +82,25 @@ Tensor StringsFromContent(const std::string& content, const Shape& shape) {
   return tensor;
 }
 
+// Carries a tensor that we cannot decode to the exporter, which writes it as it came.
+struct UndecodableTensor : Error {
+  UndecodableTensor(const Error& cause, const proto::TensorProto* message)
+      : Error(cause), message(message) {}
+
+  const proto::TensorProto* message;
+};
+
 class ProtoTensor final : public DeferredTensor {
  public:
   explicit ProtoTensor(const proto::TensorProto& message) : message_(message) {}
 
   const Tensor& Get() const override {
     const std::lock_guard lock(mutex_);
-    if (!tensor_) tensor_ = FromProto(message_);
+    try {
+      if (!tensor_) tensor_ = FromProto(message_);
+    } catch (const Error& error) {
+      throw UndecodableTensor(error, &message_);
+    }
     return tensor_;
   }
 
@@ -132,12 +149,72 @@ AttrValue ListFromProto(const proto::AttrValue::ListValue& list) {
 
 proto::DataType TypeToProto(DType dtype) { return static_cast<proto::DataType>(dtype); }
 
-template <typename Message>
-void AttrsToProto(const Attrs& attrs, Message& message) {
-  for (const auto& [name, value] : attrs.entries()) {
-    proto::AttrEntry& entry = *message.add_attr();
-    entry.set_key(name);
-    ToProto(value, *entry.mutable_value());
+template <typename T, typename List>
+void AddFirstElement(const Tensor& tensor, List* list) {
+  for (size_t i = 0; i < SizeOf(tensor.dtype()) / sizeof(T); ++i) list->Add(tensor.data<T>()[i]);
+}
+
+// Writes the first element to the dtype's list, if it has one.
+bool AddFirstElement(const Tensor& tensor, proto::TensorProto& message) {
+  const auto add = [&]<typename T>(T, auto* list) {
+    AddFirstElement<T>(tensor, list);
+    return true;
+  };
+  switch (tensor.dtype()) {
+    case DType::kFloat:
+      return add(float{}, message.mutable_float_val());
+    case DType::kDouble:
+      return add(double{}, message.mutable_double_val());
+    case DType::kComplex64:
+      return add(float{}, message.mutable_scomplex_val());
+    case DType::kComplex128:
+      return add(double{}, message.mutable_dcomplex_val());
+    case DType::kHalf:
+    case DType::kBFloat16:
+      return add(uint16_t{}, message.mutable_half_val());
+    case DType::kBool:
+      return add(bool{}, message.mutable_bool_val());
+    case DType::kInt8:
+      return add(int8_t{}, message.mutable_int_val());
+    case DType::kUint8:
+      return add(uint8_t{}, message.mutable_int_val());
+    case DType::kInt16:
+      return add(int16_t{}, message.mutable_int_val());
+    case DType::kUint16:
+      return add(uint16_t{}, message.mutable_int_val());
+    case DType::kInt32:
+      return add(int32_t{}, message.mutable_int_val());
+    case DType::kInt64:
+      return add(int64_t{}, message.mutable_int64_val());
+    case DType::kUint32:
+      return add(uint32_t{}, message.mutable_uint32_val());
+    case DType::kUint64:
+      return add(uint64_t{}, message.mutable_uint64_val());
+    default:
+      return false;
+  }
+}
+
+// As TensorFlow does, this lists a single element. It lists one that fills a large tensor too,
+// which would otherwise grow between import and export.
+void AttrTensorToProto(const Tensor& tensor, proto::TensorProto& message) {
+  constexpr size_t kLargeBytes = 1 << 10;
+  const size_t width = SizeOf(tensor.dtype());
+  const bool repeats =
+      tensor.bytes() > kLargeBytes &&
+      std::memcmp(tensor.data(), tensor.data() + width, tensor.bytes() - width) == 0;
+  if ((tensor.size() == 1 || repeats) && AddFirstElement(tensor, message)) {
+    message.set_dtype(TypeToProto(tensor.dtype()));
+    return ToProto(tensor.shape(), *message.mutable_tensor_shape());
+  }
+  ToProto(tensor, message);
+}
+
+void AttrTensorToProto(const AttrValue& value, proto::TensorProto& message) {
+  try {
+    AttrTensorToProto(value.GetTensor(), message);
+  } catch (const UndecodableTensor& tensor) {
+    message = *tensor.message;
   }
 }
 
@@ -155,7 +232,7 @@ void ListToProto(const AttrValue& value, proto::AttrValue::ListValue& list) {
     if (kind == AttrKind::kBool) list.add_b(value.Bools()[i] != 0);
     if (kind == AttrKind::kType) list.add_type(TypeToProto(value.Types()[i]));
     if (kind == AttrKind::kShape) ToProto(value.Shapes()[i], *list.add_shape());
-    if (kind == AttrKind::kTensor) ToProto(value.Tensors()[i], *list.add_tensor());
+    if (kind == AttrKind::kTensor) AttrTensorToProto(value.Tensors()[i], *list.add_tensor());
     if (kind == AttrKind::kFunction) FunctionToProto(value.Functions()[i], *list.add_func());
   }
 }
@@ -279,7 +356,7 @@ void ToProto(const AttrValue& value, proto::AttrValue& message) {
     case AttrKind::kShape:
       return ToProto(value.GetShape(), *message.mutable_shape());
     case AttrKind::kTensor:
-      return ToProto(value.GetTensor(), *message.mutable_tensor());
+      return AttrTensorToProto(value, *message.mutable_tensor());
     case AttrKind::kPlaceholder:
       return message.set_placeholder(value.PlaceholderName());
     case AttrKind::kFunction:
@@ -298,6 +375,46 @@ void ToProto(const Node& node, proto::NodeDef& message) {
   }
   for (const Node* source : node.control_inputs) message.add_input("^" + source->name);
   AttrsToProto(node.op->attrs, message);
+  if (std::ranges::any_of(node.hints, [](const auto& hint) { return !hint.handle.empty(); })) {
+    std::vector<std::string> handles;
+    for (const OutputHint& hint : node.hints) handles.push_back(SerializeHandleData(hint.handle));
+    SetAttr(message, kOutputHandlesAttr, std::move(handles));
+  }
+  if (!node.full_type.empty()) {
+    proto::NodeDef::GetReflection()->MutableUnknownFields(&message)->AddLengthDelimited(
+        kFullTypeField, node.full_type);
+  }
+}
+
+std::string FullTypeOf(const proto::NodeDef& message) {
+  const auto& fields = proto::NodeDef::GetReflection()->GetUnknownFields(message);
+  for (int i = 0; i < fields.field_count(); ++i) {
+    const google::protobuf::UnknownField& field = fields.field(i);
+    if (field.number() == kFullTypeField && field.type() == field.TYPE_LENGTH_DELIMITED) {
+      return field.length_delimited();
+    }
+  }
+  return "";
+}
+
+std::vector<HandleType> ParseHandleData(std::string_view bytes) {
+  const auto message = ParseMessage<proto::HandleData>(bytes, "HandleData");
+  std::vector<HandleType> handle;
+  for (const auto& item : message.shape_and_type()) {
+    handle.push_back({DTypeFromNumber(item.dtype()), FromProto(item.shape())});
+  }
+  return handle;
+}
+
+std::string SerializeHandleData(std::span<const HandleType> handle) {
+  proto::HandleData message;
+  message.set_is_set(!handle.empty());
+  for (const HandleType& type : handle) {
+    auto& item = *message.add_shape_and_type();
+    item.set_dtype(TypeToProto(type.dtype));
+    ToProto(type.shape, *item.mutable_shape());
+  }
+  return message.SerializeAsString();
 }
 
 void ToProto(const OpDef& def, proto::OpDef& message) {
@@ -305,10 +422,7 @@ void ToProto(const OpDef& def, proto::OpDef& message) {
   for (const OpDef::Arg& arg : def.inputs) ArgToProto(arg, *message.add_input_arg());
   for (const OpDef::Arg& arg : def.outputs) ArgToProto(arg, *message.add_output_arg());
   for (const OpDef::Attr& attr : def.attrs) AttrDefToProto(attr, *message.add_attr());
-  // TensorFlow calls every op stateful that takes or gives a resource.
-  const auto is_resource = [](const OpDef::Arg& arg) { return arg.dtype == DType::kResource; };
-  message.set_is_stateful(def.spec.effect != Effect::kPure || def.Has(kSessionConstant) ||
-                          std::ranges::any_of(def.inputs, is_resource));
+  message.set_is_stateful(IsStateful(def));
 }
 
 std::string SerializeOpList(const OpTable& ops) {

@@ -1,9 +1,13 @@
 // Between our own types and their messages. Malformed messages throw INVALID_ARGUMENT.
 #pragma once
 
+#include <span>
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include "core/graph/attrs.h"
+#include "core/graph/shape_context.h"
 
 namespace tenon {
 
@@ -29,6 +33,15 @@ void ToProto(const Tensor& tensor, proto::TensorProto& message);
 void ToProto(const AttrValue& value, proto::AttrValue& message);
 void ToProto(const Node& node, proto::NodeDef& message);
 void ToProto(const OpDef& def, proto::OpDef& message);
+
+// A node's attribute that holds, for each output, the serialised HandleData that a user gave it.
+inline constexpr std::string_view kOutputHandlesAttr = "_output_handles";
+
+std::vector<HandleType> ParseHandleData(std::string_view bytes);
+std::string SerializeHandleData(std::span<const HandleType> handle);
+
+// A node's serialised FullTypeDef, which is empty if it has none.
+std::string FullTypeOf(const proto::NodeDef& message);
 
 // An OpList of every op that is not internal.
 std::string SerializeOpList(const OpTable& ops);

@@ -1,4 +1,5 @@
 // Signatures and static shapes of calls, branches and loops. core/passes and core/exec run them.
+#include "core/graph/inference.h"
 #include "core/ops/op.h"
 
 namespace tenon {
@@ -17,6 +18,9 @@ void MergeShape(ShapeContext& c) {
   for (int i = 1; i < c.num_inputs(); ++i) shape = Relax(shape, c.Input(i));
   c.SetOutput(0, shape);
   c.SetOutput(1, {});
+  std::vector<HandleType> handle;
+  for (int i = 0; i < c.num_inputs(); ++i) handle = RelaxHandles(handle, c.InputHandle(i));
+  c.SetOutputHandle(0, handle);
 }
 
 void EnterShape(ShapeContext& c) {
