@@ -94,10 +94,11 @@ TF_Tensor* CopyOf(const Tensor& tensor) { return new TF_Tensor(tensor.Clone()); 
 }  // namespace
 
 int TF_OperationGetNumAttrs(TF_Operation* oper) {
-  return static_cast<int>(Unwrap(oper)->op->attrs.entries().size());
+  return oper != nullptr ? static_cast<int>(Unwrap(oper)->op->attrs.entries().size()) : 0;
 }
 
 int TF_OperationGetAttrNameLength(TF_Operation* oper, int index) {
+  if (oper == nullptr) return -1;
   const Attrs::Entry* entry = ItemAt(Unwrap(oper)->op->attrs.entries(), index);
   return entry != nullptr ? static_cast<int>(entry->first.size()) : -1;
 }

@@ -1,8 +1,6 @@
 // Graphs, and the edges of their operations.
 
-#include <shared_mutex>
-
-#include "c_api/handles.h"
+#include "c_api/graph_handles.h"
 #include "core/ops/builtin.h"
 
 using namespace tenon;
@@ -16,17 +14,17 @@ TF_DataType TypeOf(const Port* port) {
   return static_cast<TF_DataType>(Wrap(port->dtype) + (port->is_ref ? kReferenceOffset : 0));
 }
 
-Shape ShapeOf(TF_Graph* handle, TF_Output output) {
-  const Graph& graph = *NotNull(handle, "the graph")->impl;
-  const std::shared_lock lock(graph.mutex());
-  graph.CheckOutput(Unwrap(output));
-  return graph.ShapeOf(Unwrap(output));
+// Stands in for a NULL operation.
+const Node& NodeOrNothing(TF_Operation* oper) {
+  static const Node& nothing = *new Node{.id = -1, .op = std::make_shared<TypedOp>()};
+  return oper != nullptr ? *Unwrap(oper) : nothing;
 }
 
 int ListLength(TF_Operation* oper, const char* argument, std::vector<OpDef::Arg> OpDef::* args,
                std::vector<Port> TypedOp::* ports) {
   const Node& node = *Unwrap(NotNull(oper, "the operation"));
-  const std::vector<OpDef::Arg>& declared = node.graph->ops().Get(node.op->name).*args;
+  const OpDef& def = node.op->def != nullptr ? *node.op->def : node.graph->ops().Get(node.op->name);
+  const std::vector<OpDef::Arg>& declared = def.*args;
   const std::string_view name = NotNull(argument, "the argument's name");
   const auto found = std::ranges::find(declared, name, &OpDef::Arg::name);
   Require(found != declared.end(), node.op->name, " node '", node.name, "' has no argument '", name,
@@ -44,41 +42,35 @@ TF_Graph* TF_NewGraph() {
 void TF_DeleteGraph(TF_Graph* graph) { delete graph; }
 
 TF_Operation* TF_GraphOperationByName(TF_Graph* graph, const char* name) {
-  const std::shared_lock lock(graph->impl->mutex());
-  return name != nullptr ? Wrap(graph->impl->FindNode(name)) : nullptr;
-}
-
-TF_Operation* TF_GraphNextOperation(TF_Graph* graph, size_t* position) {
-  const std::shared_lock lock(graph->impl->mutex());
-  if (*position >= static_cast<size_t>(graph->impl->num_nodes())) return nullptr;
-  return Wrap(graph->impl->node(static_cast<int>((*position)++)));
-}
-
-int TF_GraphGetTensorNumDims(TF_Graph* graph, TF_Output output, TF_Status* status) {
-  return Guard(status, [&] { return ShapeOf(graph, output).rank(); }, -1);
-}
-
-void TF_GraphGetTensorShape(TF_Graph* graph, TF_Output output, int64_t* dims, int num_dims,
-                            TF_Status* status) {
-  Guard(status, [&] {
-    const Shape shape = ShapeOf(graph, output);
-    Require(num_dims == shape.rank(), "asked for ", num_dims, " dimensions of ", Unwrap(output),
-            ", but its shape is ", shape);
-    if (num_dims > 0) std::ranges::copy(shape, NotNull(dims, "the array of dimensions"));
+  return ReadGraph(graph, nullptr, [&](const Graph& impl) {
+    return Wrap(impl.FindNode(NotNull(name, "the name")));
   });
 }
 
-const char* TF_OperationName(TF_Operation* oper) { return Unwrap(oper)->name.c_str(); }
-
-const char* TF_OperationOpType(TF_Operation* oper) { return Unwrap(oper)->op->name.c_str(); }
-
-const char* TF_OperationDevice(TF_Operation* oper) { return Unwrap(oper)->device.c_str(); }
-
-int TF_OperationNumInputs(TF_Operation* oper) {
-  return static_cast<int>(Unwrap(oper)->inputs.size());
+TF_Operation* TF_GraphNextOperation(TF_Graph* graph, size_t* position) {
+  return ReadGraph(graph, nullptr, [&](const Graph& impl) -> TF_Operation* {
+    if (position == nullptr || *position >= static_cast<size_t>(impl.num_nodes())) return nullptr;
+    return Wrap(impl.node(static_cast<int>((*position)++)));
+  });
 }
 
-int TF_OperationNumOutputs(TF_Operation* oper) { return Unwrap(oper)->num_outputs(); }
+int TN_GraphNumOperations(TF_Graph* graph) {
+  return ReadGraph(graph, nullptr, [](const Graph& impl) { return impl.num_nodes(); });
+}
+
+int TN_OperationId(TF_Operation* oper) { return NodeOrNothing(oper).id; }
+
+const char* TF_OperationName(TF_Operation* oper) { return NodeOrNothing(oper).name.c_str(); }
+
+const char* TF_OperationOpType(TF_Operation* oper) { return NodeOrNothing(oper).op->name.c_str(); }
+
+const char* TF_OperationDevice(TF_Operation* oper) { return NodeOrNothing(oper).device.c_str(); }
+
+int TF_OperationNumInputs(TF_Operation* oper) {
+  return static_cast<int>(NodeOrNothing(oper).inputs.size());
+}
+
+int TF_OperationNumOutputs(TF_Operation* oper) { return NodeOrNothing(oper).num_outputs(); }
 
 TF_DataType TF_OperationInputType(TF_Input input) {
   if (input.oper == nullptr) return TypeOf(nullptr);
@@ -107,7 +99,7 @@ TF_Output TF_OperationInput(TF_Input input) {
 }
 
 void TF_OperationAllInputs(TF_Operation* oper, TF_Output* inputs, int max_inputs) {
-  WrapOut(Unwrap(oper)->inputs, inputs, max_inputs);
+  WrapOut(NodeOrNothing(oper).inputs, inputs, max_inputs);
 }
 
 int TF_OperationOutputNumConsumers(TF_Output output) {
@@ -132,7 +124,7 @@ int TF_OperationNumControlInputs(TF_Operation* oper) {
 }
 
 int TF_OperationGetControlInputs(TF_Operation* oper, TF_Operation** inputs, int max_inputs) {
-  return WrapOut(Unwrap(oper)->control_inputs, inputs, max_inputs);
+  return WrapOut(NodeOrNothing(oper).control_inputs, inputs, max_inputs);
 }
 
 int TF_OperationNumControlOutputs(TF_Operation* oper) {
@@ -140,6 +132,7 @@ int TF_OperationNumControlOutputs(TF_Operation* oper) {
 }
 
 int TF_OperationGetControlOutputs(TF_Operation* oper, TF_Operation** outputs, int max_outputs) {
+  if (oper == nullptr) return 0;
   const std::shared_lock lock(Unwrap(oper)->graph->mutex());
   return WrapOut(Unwrap(oper)->control_consumers, outputs, max_outputs);
 }

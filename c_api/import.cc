@@ -4,12 +4,13 @@
 #include <new>
 
 #include "c_api/handles.h"
+#include "tensorflow/c/c_api_experimental.h"
 
 using namespace tenon;
 using namespace tenon::c_api;
 
 struct TF_ImportGraphDefOptions {
-  ImportOptions impl;
+  ImportOptions impl = {.validate = true, .validate_colocation = true};
 };
 
 struct TF_ImportGraphDefResults {
@@ -44,15 +45,30 @@ namespace {
 
 constexpr int kControlIndex = -1;
 
+ImportOptions& ImplOf(TF_ImportGraphDefOptions* options) {
+  return NotNull(options, "the options")->impl;
+}
+
+// Points the caller at one of the results' arrays, or at none if there are no results.
+template <typename T>
+void Expose(TF_ImportGraphDefResults* results, std::vector<T> TF_ImportGraphDefResults::* items,
+            int* count, T** array) {
+  if (count != nullptr)
+    *count = results != nullptr ? static_cast<int>((results->*items).size()) : 0;
+  if (array != nullptr) *array = results != nullptr ? (results->*items).data() : nullptr;
+}
+
 std::string SourceName(const char* name, int index) {
+  NotNull(name, "the name");
   return index == kControlIndex ? StrCat("^", name) : StrCat(name, ":", index);
 }
 
 ImportResults Import(TF_Graph* graph, const TF_Buffer* graph_def,
                      const TF_ImportGraphDefOptions* options) {
-  return ImportSerializedGraphDef(BytesOf(graph_def, "the GraphDef"),
-                                  options != nullptr ? options->impl : ImportOptions(),
-                                  *NotNull(graph, "the graph")->impl);
+  return ImportSerializedGraphDef(
+      BytesOf(graph_def, "the GraphDef"),
+      options != nullptr ? options->impl : TF_ImportGraphDefOptions().impl,
+      *NotNull(graph, "the graph")->impl);
 }
 
 }  // namespace
@@ -64,29 +80,34 @@ TF_ImportGraphDefOptions* TF_NewImportGraphDefOptions() {
 void TF_DeleteImportGraphDefOptions(TF_ImportGraphDefOptions* options) { delete options; }
 
 void TF_ImportGraphDefOptionsSetPrefix(TF_ImportGraphDefOptions* options, const char* prefix) {
-  Guard(nullptr, [&] { options->impl.prefix = NotNull(prefix, "the prefix"); });
+  Guard(nullptr, [&] { ImplOf(options).prefix = NotNull(prefix, "the prefix"); });
 }
 
 void TF_ImportGraphDefOptionsSetDefaultDevice(TF_ImportGraphDefOptions* options,
                                               const char* device) {
-  Guard(nullptr, [&] { options->impl.default_device = NotNull(device, "the device"); });
+  Guard(nullptr, [&] { ImplOf(options).default_device = NotNull(device, "the device"); });
 }
 
 void TF_ImportGraphDefOptionsSetUniquifyNames(TF_ImportGraphDefOptions* options,
                                               unsigned char uniquify) {
-  options->impl.uniquify_names = uniquify != 0;
+  Guard(nullptr, [&] { ImplOf(options).uniquify_names = uniquify != 0; });
 }
 
 void TF_ImportGraphDefOptionsSetUniquifyPrefix(TF_ImportGraphDefOptions* options,
                                                unsigned char uniquify) {
-  options->impl.uniquify_prefix = uniquify != 0;
+  Guard(nullptr, [&] { ImplOf(options).uniquify_prefix = uniquify != 0; });
+}
+
+void TF_ImportGraphDefOptionsSetValidateColocationConstraints(TF_ImportGraphDefOptions* options,
+                                                              unsigned char validate) {
+  Guard(nullptr, [&] { ImplOf(options).validate_colocation = validate != 0; });
 }
 
 void TF_ImportGraphDefOptionsAddInputMapping(TF_ImportGraphDefOptions* options,
                                              const char* source_name, int source_index,
                                              TF_Output replacement) {
   Guard(nullptr, [&] {
-    options->impl.input_map[SourceName(source_name, source_index)] = Unwrap(replacement);
+    ImplOf(options).input_map[SourceName(source_name, source_index)] = Unwrap(replacement);
   });
 }
 
@@ -100,19 +121,20 @@ void TF_ImportGraphDefOptionsRemapControlDependency(TF_ImportGraphDefOptions* op
 void TF_ImportGraphDefOptionsAddControlDependency(TF_ImportGraphDefOptions* options,
                                                   TF_Operation* oper) {
   Guard(nullptr, [&] {
-    options->impl.control_dependencies.push_back(Unwrap(NotNull(oper, "the operation")));
+    ImplOf(options).control_dependencies.push_back(Unwrap(NotNull(oper, "the operation")));
   });
 }
 
 void TF_ImportGraphDefOptionsAddReturnOutput(TF_ImportGraphDefOptions* options,
                                              const char* source_name, int source_index) {
   Guard(nullptr,
-        [&] { options->impl.return_outputs.push_back(SourceName(source_name, source_index)); });
+        [&] { ImplOf(options).return_outputs.push_back(SourceName(source_name, source_index)); });
 }
 
 void TF_ImportGraphDefOptionsAddReturnOperation(TF_ImportGraphDefOptions* options,
                                                 const char* source_name) {
-  Guard(nullptr, [&] { options->impl.return_nodes.push_back(StrCat(source_name)); });
+  Guard(nullptr,
+        [&] { ImplOf(options).return_nodes.emplace_back(NotNull(source_name, "the name")); });
 }
 
 int TF_ImportGraphDefOptionsNumReturnOutputs(const TF_ImportGraphDefOptions* options) {
@@ -127,22 +149,19 @@ void TF_DeleteImportGraphDefResults(TF_ImportGraphDefResults* results) { delete 
 
 void TF_ImportGraphDefResultsReturnOutputs(TF_ImportGraphDefResults* results, int* count,
                                            TF_Output** outputs) {
-  *count = static_cast<int>(results->outputs.size());
-  *outputs = results->outputs.data();
+  Expose(results, &TF_ImportGraphDefResults::outputs, count, outputs);
 }
 
 void TF_ImportGraphDefResultsReturnOperations(TF_ImportGraphDefResults* results, int* count,
                                               TF_Operation*** opers) {
-  *count = static_cast<int>(results->opers.size());
-  *opers = results->opers.data();
+  Expose(results, &TF_ImportGraphDefResults::opers, count, opers);
 }
 
 void TF_ImportGraphDefResultsMissingUnusedInputMappings(TF_ImportGraphDefResults* results,
                                                         int* count, const char*** source_names,
                                                         int** source_indices) {
-  *count = static_cast<int>(results->missing_names.size());
-  *source_names = results->missing_name_pointers.data();
-  *source_indices = results->missing_indices.data();
+  Expose(results, &TF_ImportGraphDefResults::missing_name_pointers, count, source_names);
+  Expose(results, &TF_ImportGraphDefResults::missing_indices, count, source_indices);
 }
 
 void TF_GraphImportGraphDef(TF_Graph* graph, const TF_Buffer* graph_def,
@@ -156,6 +175,12 @@ TF_ImportGraphDefResults* TF_GraphImportGraphDefWithResults(TF_Graph* graph,
                                                             TF_Status* status) {
   return Guard(status,
                [&] { return new TF_ImportGraphDefResults(Import(graph, graph_def, options)); });
+}
+
+TF_ImportGraphDefResults* TF_GraphImportGraphDefWithResultsNoSerialization(
+    TF_Graph* graph, const TF_Buffer* graph_def, const TF_ImportGraphDefOptions* options,
+    TF_Status* status) {
+  return TF_GraphImportGraphDefWithResults(graph, graph_def, options, status);
 }
 
 void TF_GraphImportGraphDefWithReturnOutputs(TF_Graph* graph, const TF_Buffer* graph_def,

@@ -210,6 +210,17 @@ void ClearAttr(Node* node, std::string_view name) {
           Without(node->op->attrs, [&](const std::string& each) { return each == name; }));
 }
 
+void UpdateEdge(Node* node, int index, const Output& source) {
+  Graph& graph = *node->graph;
+  const Shape shape = graph.ShapeOf(source);
+  if (index >= 0 && index < node->inputs.size()) {
+    const Shape before = graph.ShapeOf(node->inputs[index]);
+    Require(shape.IsCompatibleWith(before), Describe(node->name, *node->op), ": input ", index,
+            " has shape ", before, ", but ", source, " has ", shape);
+  }
+  graph.SetInput(node, index, source);
+}
+
 void SetGradient(Graph& graph, const std::string& function, const std::string& gradient) {
   const std::string& known = graph.gradients().emplace(function, gradient).first->second;
   Require(known == gradient, "function '", function, "' already has the gradient '", known,

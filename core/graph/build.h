@@ -43,6 +43,9 @@ void RewriteNode(Node* node, const NodeSpec& change);
 // An attribute that the op declares returns to its default.
 void ClearAttr(Node* node, std::string_view name);
 
+// Graph::SetInput, for a source whose static shape fits that of the one that it replaces.
+void UpdateEdge(Node* node, int index, const Output& source);
+
 // Throws if the function already has another gradient.
 void SetGradient(Graph& graph, const std::string& function, const std::string& gradient);
 
@@ -96,6 +99,14 @@ class NodeCopier {
 std::vector<const Node*> NodesNeededFor(std::span<const Output> outputs,
                                         std::span<const Node* const> targets,
                                         std::span<const Output> boundary);
+
+struct OpenedFunction {
+  std::vector<Output> arguments;
+  std::vector<Output> results;
+};
+
+// Copies the body of a function with no attributes, and its callees, into an empty graph.
+OpenedFunction OpenFunction(const Function& function, Graph& graph);
 
 // The value, if constants and static shapes settle it, or else a null tensor. A shared lock is
 // enough.

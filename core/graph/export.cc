@@ -166,6 +166,13 @@ std::string SerializeGraph(const Graph& graph, const ExportOptions& options) {
   return SerializeMessage(message);
 }
 
+std::string GraphAsText(const Graph& graph) {
+  proto::GraphDef message;
+  const std::shared_lock lock(graph.mutex());
+  ExportGraphDef(graph, {}, message);
+  return message.DebugString();
+}
+
 std::string SerializeFunction(const Function& function) {
   proto::FunctionDef message;
   function.ToProto(message);

@@ -23,4 +23,7 @@ void ExportGraphDef(const Graph& graph, const ExportOptions& options, proto::Gra
 std::string SerializeGraph(const Graph& graph, const ExportOptions& options = {});
 std::string SerializeFunction(const Function& function);
 
+// The GraphDef in text format. It takes the graph's lock.
+std::string GraphAsText(const Graph& graph);
+
 }  // namespace tenon

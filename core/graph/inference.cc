@@ -120,6 +120,15 @@ void InferValues(const TypedOp& op, const BindContext::Node& node,
   }
 }
 
+Shape ValueAsShape(const TensorFacts& facts) {
+  if (facts.shape.rank() != 1 || facts.shape[0] < 0) return Shape::UnknownRank();
+  const Tensor& value = facts.value ? facts.value : facts.partial_value;
+  if (!value) return Shape::UnknownDims(facts.shape[0]);
+  Shape shape(value.ToInts());
+  for (Dim& dim : shape) dim = std::max(dim, kUnknownDim);
+  return shape;
+}
+
 std::vector<HandleType> RelaxHandles(std::span<const HandleType> a, std::span<const HandleType> b) {
   if (a.empty()) std::swap(a, b);
   std::vector<HandleType> relaxed(a.begin(), a.end());

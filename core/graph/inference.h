@@ -21,6 +21,9 @@ void InferValues(const TypedOp& op, const BindContext::Node& node,
                  std::span<const TensorFacts* const> inputs, size_t max_bytes,
                  std::span<TensorFacts> outputs);
 
+// Reads an integer vector as a shape, as far as it is known. Negative elements are unknown.
+Shape ValueAsShape(const TensorFacts& facts);
+
 // The handle data of a value that is one of two. An empty one, which is unknown, gives way.
 std::vector<HandleType> RelaxHandles(std::span<const HandleType> a, std::span<const HandleType> b);
 

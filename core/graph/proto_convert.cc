@@ -386,6 +386,20 @@ void ToProto(const Node& node, proto::NodeDef& message) {
   }
 }
 
+Shape ParseShape(std::string_view bytes) {
+  return FromProto(ParseMessage<proto::TensorShapeProto>(bytes, "TensorShapeProto"));
+}
+
+AttrValue ParseAttrValue(std::string_view bytes) {
+  return FromProto(ParseMessage<proto::AttrValue>(bytes, "AttrValue"));
+}
+
+std::string SerializeAttrValue(const AttrValue& value) {
+  proto::AttrValue message;
+  ToProto(value, message);
+  return SerializeMessage(message);
+}
+
 std::string FullTypeOf(const proto::NodeDef& message) {
   const auto& fields = proto::NodeDef::GetReflection()->GetUnknownFields(message);
   for (int i = 0; i < fields.field_count(); ++i) {

@@ -34,6 +34,11 @@ void ToProto(const AttrValue& value, proto::AttrValue& message);
 void ToProto(const Node& node, proto::NodeDef& message);
 void ToProto(const OpDef& def, proto::OpDef& message);
 
+// The same to and from serialised messages.
+Shape ParseShape(std::string_view bytes);
+AttrValue ParseAttrValue(std::string_view bytes);
+std::string SerializeAttrValue(const AttrValue& value);
+
 // A node's attribute that holds, for each output, the serialised HandleData that a user gave it.
 inline constexpr std::string_view kOutputHandlesAttr = "_output_handles";
 

@@ -5,6 +5,7 @@
 
 #include "core/graph/bind.h"
 #include "core/graph/build.h"
+#include "core/graph/function.h"
 
 namespace tenon {
 namespace {
@@ -151,6 +152,38 @@ std::vector<const Node*> NodesNeededFor(std::span<const Output> outputs,
   }
   std::ranges::sort(needed, {}, &Node::id);
   return needed;
+}
+
+OpenedFunction OpenFunction(const Function& function, Graph& graph) {
+  Require(graph.num_nodes() == 0, "the graph for the body of '", function.name(),
+          "' must be empty");
+  Require(function.signature().attrs.empty(), "function '", function.name(), "' has attributes");
+  GraphTransaction transaction(graph);
+  for (const auto& [name, callee] : function.callees()) graph.AddFunction(callee);
+  const std::shared_ptr<const FunctionBody> body = function.Instantiate(graph, {});
+  NodeCopier copier(graph);
+  OpenedFunction opened;
+  for (size_t i = 0; i < body->arguments.size(); ++i) {
+    const Node& argument = *body->arguments[i].node;
+    std::string name = function.signature().inputs[i].name;
+    const Node* namesake = body->graph.FindNode(name);
+    if (namesake != nullptr && namesake != &argument) name += "/argument";
+    Attrs attrs = argument.op->attrs;
+    attrs.Set("shape", argument.hints[0].shape);
+    const Output copy{BuildNode(graph, {"Placeholder", graph.UniqueName(name), {}, attrs}), 0};
+    graph.SetHandle(copy, argument.hints[0].handle);
+    copier.Replace(body->arguments[i], copy);
+    opened.arguments.push_back(copy);
+  }
+  std::vector<const Node*> nodes;
+  for (int id = 0; id < body->graph.num_nodes(); ++id) {
+    Node* node = body->graph.node(id);
+    if (copier.Find(Output{node, 0}).node == nullptr) nodes.push_back(node);
+  }
+  copier.Copy(nodes);
+  for (const Output& result : body->results) opened.results.push_back(copier.Find(result));
+  transaction.Commit();
+  return opened;
 }
 
 Tensor TryEvaluate(const Graph& graph, const Output& output) {
