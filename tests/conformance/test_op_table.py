@@ -15,6 +15,9 @@ NOT_YET = {
     "GetSessionTensor",
 }
 
+# TensorFlow has no growing tables. The Python binding's tests cover their ops.
+TABLE_OPS = ("Kv", "InitializeKv", "EVGet", "BloomFilterAdmit")
+
 
 @pytest.fixture(scope="module")
 def registered(tmp_path_factory):
@@ -23,7 +26,8 @@ def registered(tmp_path_factory):
     assert isinstance(op_list, bytes), op_list
     path = tmp_path_factory.mktemp("ops") / "op_list.pb"
     path.write_bytes(op_list)
-    return json.loads(answers.run_with_tensorflow("op_definitions", path))
+    differences = json.loads(answers.run_with_tensorflow("op_definitions", path))
+    return {op: lines for op, lines in differences.items() if not op.startswith(TABLE_OPS)}
 
 
 def require_none(problem, items):

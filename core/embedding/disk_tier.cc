@@ -1,0 +1,168 @@
+#include "core/embedding/disk_tier.h"
+
+#include <farmhash.h>
+#include <lmdb.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+#include <memory>
+
+#include "core/base/file.h"
+
+namespace tenon::embedding {
+namespace {
+
+// The group, the number and, since LMDB's keys are short, a second hash in place of any text.
+class StoredKey {
+ public:
+  explicit StoredKey(const Key& key) {
+    Append(GroupOf(key.number), 2);
+    Append(static_cast<uint64_t>(key.number) ^ (uint64_t{1} << 63), 8);
+    if (!key.text.empty()) Append(util::Hash64WithSeed(key.text.data(), key.text.size(), 1), 8);
+  }
+  MDB_val value() { return {size_, bytes_.data()}; }
+  friend auto operator<=>(const StoredKey&, const StoredKey&) = default;
+
+ private:
+  void Append(uint64_t bits, int bytes) {
+    while (bytes-- > 0) bytes_[size_++] = static_cast<uint8_t>(bits >> (8 * bytes));
+  }
+
+  std::array<uint8_t, 18> bytes_{};
+  size_t size_ = 0;
+};
+
+// Then the key's text, and the values.
+struct Prefix {
+  DiskTier::Header header;
+  int64_t number;
+  uint64_t text_bytes;
+};
+
+DiskTier::Row Decode(const MDB_val& stored) {
+  Prefix prefix{};
+  std::memcpy(&prefix, stored.mv_data, sizeof prefix);
+  const std::string_view rest(static_cast<const char*>(stored.mv_data) + sizeof prefix,
+                              stored.mv_size - sizeof prefix);
+  return {{prefix.number, rest.substr(0, prefix.text_bytes)},
+          prefix.header,
+          rest.substr(prefix.text_bytes)};
+}
+
+}  // namespace
+
+DiskTier::DiskTier(std::string directory) : directory_(std::move(directory)) {
+  CreateDirectories(directory_);
+  std::string path = JoinPath(directory_, "rows-XXXXXX");
+  const int descriptor = mkstemp(path.data());
+  if (descriptor < 0) FailWithErrno("create a file of embedding rows in", directory_);
+  close(descriptor);
+  int result = mdb_env_create(&environment_);
+  if (result == 0) result = mdb_env_set_mapsize(environment_, map_bytes_);
+  constexpr unsigned kFlags = MDB_NOSUBDIR | MDB_NOSYNC | MDB_NOLOCK | MDB_NOTLS | MDB_NORDAHEAD;
+  if (result == 0) result = mdb_env_open(environment_, path.c_str(), kFlags, 0600);
+  unlink(path.c_str());
+  try {
+    Check(result, "open");
+    Write([&](MDB_txn* transaction) { return mdb_dbi_open(transaction, nullptr, 0, &database_); });
+  } catch (...) {
+    mdb_env_close(environment_);
+    throw;
+  }
+}
+
+DiskTier::~DiskTier() { mdb_env_close(environment_); }
+
+void DiskTier::Check(int result, std::string_view action) const {
+  if (result == 0) return;
+  const bool is_full = result == ENOSPC || result == EDQUOT || result == EFBIG || result == ENOMEM;
+  Fail(is_full ? Code::kResourceExhausted : Code::kUnavailable, "cannot ", action,
+       " the embedding rows kept in '", directory_, "': ", mdb_strerror(result));
+}
+
+void DiskTier::Write(FunctionRef<int(MDB_txn*)> changes) {
+  for (;;) {
+    MDB_txn* transaction = nullptr;
+    Check(mdb_txn_begin(environment_, nullptr, 0, &transaction), "write");
+    MDB_stat statistics{};
+    int result = changes(transaction);
+    if (result == 0) result = mdb_stat(transaction, database_, &statistics);
+    if (result == 0) {
+      result = mdb_txn_commit(transaction);
+    } else {
+      mdb_txn_abort(transaction);
+    }
+    if (result != MDB_MAP_FULL) {
+      Check(result, "write");
+      size_ = static_cast<int64_t>(statistics.ms_entries);
+      return;
+    }
+    Check(mdb_env_set_mapsize(environment_, map_bytes_ *= 2), "map");
+  }
+}
+
+void DiskTier::Put(std::span<const Row> rows) {
+  if (rows.empty()) return;
+  std::vector<std::pair<StoredKey, const Row*>> ordered;
+  for (const Row& row : rows) ordered.emplace_back(row.key, &row);
+  std::ranges::sort(ordered);
+  Write([&](MDB_txn* transaction) {
+    for (auto& [stored, row] : ordered) {
+      const Prefix prefix{row->header, row->key.number, row->key.text.size()};
+      MDB_val key = stored.value();
+      MDB_val value{sizeof prefix + row->key.text.size() + row->values.size(), nullptr};
+      if (const int result = mdb_put(transaction, database_, &key, &value, MDB_RESERVE)) {
+        return result;
+      }
+      char* to = static_cast<char*>(std::memcpy(value.mv_data, &prefix, sizeof prefix));
+      std::ranges::copy(row->values, std::ranges::copy(row->key.text, to + sizeof prefix).out);
+    }
+    return 0;
+  });
+}
+
+void DiskTier::Erase(std::span<const Key> keys) {
+  if (keys.empty()) return;
+  Write([&](MDB_txn* transaction) {
+    for (const Key& each : keys) {
+      StoredKey stored(each);
+      MDB_val key = stored.value();
+      const int result = mdb_del(transaction, database_, &key, nullptr);
+      if (result != 0 && result != MDB_NOTFOUND) return result;
+    }
+    return 0;
+  });
+}
+
+DiskTier::Reader::Reader(const DiskTier& tier) : tier_(tier) {
+  tier.Check(mdb_txn_begin(tier.environment_, nullptr, MDB_RDONLY, &transaction_), "read");
+}
+
+DiskTier::Reader::~Reader() { mdb_txn_abort(transaction_); }
+
+std::optional<DiskTier::Row> DiskTier::Reader::Find(const Key& wanted) const {
+  StoredKey stored(wanted);
+  MDB_val key = stored.value();
+  MDB_val value{};
+  const int result = mdb_get(transaction_, tier_.database_, &key, &value);
+  if (result == MDB_NOTFOUND) return std::nullopt;
+  tier_.Check(result, "read");
+  return Decode(value);
+}
+
+void DiskTier::Reader::ForEach(FunctionRef<void(const Row&)> visit) const {
+  MDB_cursor* opened = nullptr;
+  tier_.Check(mdb_cursor_open(transaction_, tier_.database_, &opened), "read");
+  const std::unique_ptr<MDB_cursor, void (*)(MDB_cursor*)> cursor(opened, mdb_cursor_close);
+  MDB_val key{};
+  MDB_val value{};
+  int result = 0;
+  while ((result = mdb_cursor_get(opened, &key, &value, MDB_NEXT)) == 0) visit(Decode(value));
+  if (result != MDB_NOTFOUND) tier_.Check(result, "read");
+}
+
+}  // namespace tenon::embedding
