@@ -294,6 +294,9 @@ Value Densify(const Gradient& gradient) {
           "a sparse gradient without a dense shape cannot be made dense");
   const std::optional<Ints> shape = gradient.dense_shape.ints();
   if (shape && !shape->empty()) {
+    // A table that grows has keys for indices, and declares no rows.
+    Require(shape->front() > 0 || gradient.indices.shape().num_elements() == 0,
+            "the gradient of an embedding table is sparse, and cannot be made dense");
     return Op("UnsortedSegmentSum",
               {gradient.values, gradient.indices, Tensor::Scalar(shape->front())});
   }
@@ -313,6 +316,7 @@ Gradient Accumulate(std::span<const Gradient> terms) {
     }
   }
   if (!sparse.empty()) {
+    std::erase_if(dense, [](const Value& term) { return term.shape().num_elements() == 0; });
     Gradient sum = sparse.size() == 1 ? *sparse[0] : ConcatenateSparse(sparse);
     if (dense.empty()) return sum;
     dense.push_back(Densify(sum));

@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -78,7 +79,10 @@ class Builder {
   virtual Value Constant(Tensor value) = 0;
   // The run-time shape of a value whose static shape is incomplete. `x` may be shape-only.
   virtual Value DynamicShape(const Value& x, DType dtype) = 0;
+  // Unknown for a resource that is not a variable.
   virtual VariableType TypeOfVariable(const Value& handle) = 0;
+  // The same throughout one backward walk, and another in the next over the same tensors.
+  virtual std::string WalkName() const = 0;
 };
 
 // An input of Op(). It refers to its argument, so it lives no longer than the full expression.

@@ -53,8 +53,9 @@ TF_CAPI_EXPORT extern void TN_AddGradients(TF_Graph* graph, const char* prefix, 
                                            TF_Status* status);
 
 /* Custom gradients in graphs and functions. A node whose string attribute "_gradient_op_type" is a
- * registered name is differentiated by that name's callback. Failing that, the name of an op selects
- * that op's rule. A call's attribute that names neither is ignored, as TensorFlow's exports need. */
+ * registered name is differentiated by that name's callback. Failing that, the name of an op
+ * selects that op's rule. A call's attribute that names neither is ignored, as TensorFlow's exports
+ * need. */
 
 /* What a callback is asked. It and all that it points to are valid until the callback returns. */
 typedef struct TN_GradientRequest {
@@ -88,11 +89,12 @@ TF_CAPI_EXPORT extern void TN_UnregisterGradient(const char* name);
 /* Stands for a tensor of the graph that holds request->oper. */
 TF_CAPI_EXPORT extern TF_Output TN_GradientImport(TN_GradientRequest* request, TF_Output tensor,
                                                   TF_Status* status);
-/* The same by name: "node:index". In a function, an argument's name also serves. */
+/* The same by name: "node:index", as it was in the graph that the function was made from, or as
+ * it is in a FunctionDef that was read. */
 TF_CAPI_EXPORT extern TF_Output TN_GradientImportByName(TN_GradientRequest* request,
                                                         const char* name, TF_Status* status);
-/* Stands for an eager tensor, which stays the caller's. A resource is not kept alive, and a graph
- * that refers to one runs only in this process. */
+/* Stands for an eager tensor, which stays the caller's. A graph that holds a resource in this way
+ * keeps it alive, and cannot be exported. */
 TF_CAPI_EXPORT extern TF_Output TN_GradientImportEager(TN_GradientRequest* request,
                                                        struct TFE_TensorHandle* tensor,
                                                        TF_Status* status);
@@ -125,6 +127,9 @@ TF_CAPI_EXPORT extern TN_Tape* TN_NewTape(struct TFE_Context* context, bool pers
                                           bool watch_accessed_variables, TF_Status* status);
 /* Ends its recording, if need be. NULL is allowed. Safe from any thread. */
 TF_CAPI_EXPORT extern void TN_DeleteTape(TN_Tape* tape);
+
+/* Changes whether later calls of TN_TapeGradient keep the record. */
+TF_CAPI_EXPORT extern void TN_TapeSetPersistent(TN_Tape* tape, bool persistent);
 
 /* Starts or resumes recording on this thread. TF_FAILED_PRECONDITION if it is recording. */
 TF_CAPI_EXPORT extern void TN_TapeBegin(TN_Tape* tape, TF_Status* status);
@@ -159,7 +164,8 @@ TF_CAPI_EXPORT extern bool TN_TapesAreRecording(void);
 /* Whether one would record an op with these inputs. */
 TF_CAPI_EXPORT extern bool TN_TapesWouldRecord(struct TFE_TensorHandle* const* inputs,
                                                int num_inputs);
-/* While paused they record nothing, and neither do those that begin. Returns the earlier setting. */
+/* While paused they record nothing, and neither do those that begin. Returns the earlier setting.
+ */
 TF_CAPI_EXPORT extern bool TN_TapesSetPaused(bool paused);
 /* Call it before reading a trainable variable, or calling a function that does: those that watch
  * accessed variables then watch `handle`, which stays the caller's. */
