@@ -2,7 +2,10 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 #include <memory>
+#include <mutex>
+#include <thread>
 #include <utility>
 
 #include "core/eager/context.h"
@@ -10,12 +13,32 @@
 #include "tenon/eager.h"
 
 struct TFE_TensorHandle {
-  explicit TFE_TensorHandle(tenon::eager::Handle handle) : impl(std::move(handle)) {}
+  TFE_TensorHandle() = default;
+  explicit TFE_TensorHandle(tenon::eager::Handle&& handle) : impl(std::move(handle)) {}
+  explicit TFE_TensorHandle(const tenon::eager::Handle& handle) : impl(handle) {}
 
   tenon::eager::Handle impl;
   std::atomic<int> references = 1;  // TFE_DeleteTensorHandle drops one.
 };
 
 struct TFE_Context {
+  // Callers can set these and read them back. With one device, and ops that finish at once, they
+  // change nothing else.
+  struct Settings {
+    TFE_ContextDevicePlacementPolicy policy = TFE_DEVICE_PLACEMENT_SILENT;
+    bool is_async = false;
+  };
+
   std::shared_ptr<tenon::eager::Context> impl;
+  Settings defaults = {};
+  std::mutex mutex = {};
+  std::map<std::thread::id, Settings> by_thread = {};
 };
+
+namespace tenon::c_api {
+
+inline TFE_TensorHandle* NewHandle(Tensor tensor) {
+  return new TFE_TensorHandle(eager::Handle(std::move(tensor)));
+}
+
+}  // namespace tenon::c_api

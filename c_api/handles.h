@@ -52,6 +52,7 @@ struct TN_Signatures {
 struct TF_Session {
   std::unique_ptr<tenon::Session> impl;
   TN_Signatures signatures;
+  std::shared_ptr<void> mount = nullptr;  // Keeps the files of a model that has no directory.
 };
 
 namespace tenon::c_api {
@@ -92,6 +93,10 @@ void HandOver(Range&& items, T** out, void (*destroy)(T*), Make make) {
     throw;
   }
 }
+
+// For a tensor: these throw on a number that is no dtype, and on a negative dimension.
+DType ToDType(TF_DataType type);
+Shape ToShape(const int64_t* dims, int num_dims);
 
 std::vector<std::string> ToStrings(const char* const* strings, int count, const char* what);
 

@@ -1,29 +1,21 @@
 // Making sessions and running them.
 
+#include <cstring>
 #include <new>
 
-#include "c_api/handles.h"
-#include "core/base/small_array.h"
+#include "c_api/session_handles.h"
+#include "core/base/log.h"
+#include "core/base/memory_use.h"
+#include "core/ops/state/session_tensors.h"
 
 using namespace tenon;
 using namespace tenon::c_api;
-
-struct TF_SessionOptions {
-  SessionOptions impl;
-  std::string target;
-};
-
-struct TN_RunOptions {
-  RunOptions impl;
-};
 
 struct TN_Profile {
   std::vector<ProfileEvent> events;
 };
 
-namespace {
-
-SessionOptions OptionsOf(const TF_SessionOptions* options) {
+SessionOptions tenon::c_api::OptionsOf(const TF_SessionOptions* options) {
   if (options == nullptr) return {};
   if (!options->target.empty() && options->target != "local") {
     Fail(Code::kUnimplemented, "sessions run only in this process, but the target is '",
@@ -32,31 +24,13 @@ SessionOptions OptionsOf(const TF_SessionOptions* options) {
   return options->impl;
 }
 
-RunOptions OptionsOf(const TN_RunOptions* options) {
-  return options != nullptr ? options->impl : RunOptions();
-}
-
-RunOptions OptionsOf(const TF_Buffer* serialized) {
+RunOptions tenon::c_api::OptionsOf(const TF_Buffer* serialized) {
   RunOptions options;
   if (serialized != nullptr) options.ApplyProto(BytesOf(serialized, "the RunOptions"));
   return options;
 }
 
-// Calls `run(session, values, results)`, and hands the results to the caller.
-template <typename Run>
-void RunWithTensors(TF_Session* session, TF_Tensor* const* input_values, int num_inputs,
-                    TF_Tensor** output_values, int num_outputs, Run run) {
-  std::ranges::fill(Array(output_values, num_outputs, "output values"), nullptr);
-  const SmallArray<const Tensor*> values(Array(input_values, num_inputs, "input values").size());
-  for (int i = 0; i < num_inputs; ++i) {
-    Require(input_values[i] != nullptr, "the tensor for input ", i, " is NULL");
-    values[i] = &input_values[i]->impl;
-  }
-  const SmallArray<Tensor> results(num_outputs);
-  run(*NotNull(session, "the session")->impl, values, results);
-  HandOver(results, output_values, TF_DeleteTensor,
-           [](Tensor& result) { return new TF_Tensor(std::move(result)); });
-}
+namespace {
 
 // The arrays are used where they lie, since the layouts are the same.
 RunRequest RequestOf(const TF_Output* inputs, int num_inputs, const TF_Output* outputs,
@@ -102,28 +76,8 @@ TF_Session* TF_NewSession(TF_Graph* graph, const TF_SessionOptions* options, TF_
   });
 }
 
-TF_Session* TF_LoadSessionFromSavedModel(const TF_SessionOptions* options,
-                                         const TF_Buffer* run_options, const char* directory,
-                                         const char* const* tags, int num_tags, TF_Graph* graph,
-                                         TF_Buffer* meta_graph_def, TF_Status* status) {
-  return Guard(status, [&] {
-    size_t first = 0;
-    Require(TF_GraphNextOperation(NotNull(graph, "the graph"), &first) == nullptr,
-            "a SavedModel must be loaded into an empty graph");
-    OptionsOf(run_options);  // Only checked: loading has no timeout of its own.
-    const bool wants_meta_graph = meta_graph_def != nullptr;
-    if (wants_meta_graph) RequireEmpty(meta_graph_def, "the buffer for the MetaGraphDef");
-
-    std::string serialized;
-    SavedModel model =
-        LoadSavedModel(NotNull(directory, "the directory"), ToStrings(tags, num_tags, "tags"),
-                       OptionsOf(options), graph->impl, wants_meta_graph ? &serialized : nullptr);
-    std::unique_ptr<Session> impl = std::move(model.session);
-    std::unique_ptr<TF_Session> session(
-        new TF_Session{std::move(impl), {std::move(model), graph->impl}});
-    if (wants_meta_graph) Fill(meta_graph_def, serialized);
-    return session.release();
-  });
+void TF_ExtendSession(TF_Session* session, TF_Status* status) {
+  Guard(status, [&] { NotNull(session, "the session")->impl->RequireOpen(); });
 }
 
 void TF_CloseSession(TF_Session* session, TF_Status* status) {
@@ -178,6 +132,69 @@ void TN_SessionRunSignature(TF_Session* session, const TN_RunOptions* options,
   });
 }
 
+void TF_SessionPRunSetup(TF_Session* session, const TF_Output* inputs, int num_inputs,
+                         const TF_Output* outputs, int num_outputs,
+                         const TF_Operation* const* targets, int num_targets, const char** handle,
+                         TF_Status* status) {
+  Guard(status, [&] {
+    *NotNull(handle, "the place for the handle") = nullptr;
+    const std::string name =
+        NotNull(session, "the session")
+            ->impl->BeginPartialRun(
+                RequestOf(inputs, num_inputs, outputs, num_outputs, targets, num_targets));
+    *handle = std::strcpy(new char[name.size() + 1], name.c_str());
+  });
+}
+
+void TF_SessionPRun(TF_Session* session, const char* handle, const TF_Output* inputs,
+                    TF_Tensor* const* input_values, int num_inputs, const TF_Output* outputs,
+                    TF_Tensor** output_values, int num_outputs, const TF_Operation* const* targets,
+                    int num_targets, TF_Status* status) {
+  const auto run = [&](Session& impl, const auto& values, const auto& results) {
+    impl.ContinuePartialRun(
+        NotNull(handle, "the handle"),
+        RequestOf(inputs, num_inputs, outputs, num_outputs, targets, num_targets), values, results);
+  };
+  Guard(status, [&] {
+    RunWithTensors(session, input_values, num_inputs, output_values, num_outputs, run);
+  });
+}
+
+void TF_DeletePRunHandle(const char* handle) {
+  if (handle != nullptr) Guard(nullptr, [&] { Session::EndPartialRun(handle); });
+  delete[] handle;
+}
+
+TF_Tensor* TN_NewSessionHandleTensor(const char* handle, size_t length, TF_Status* status) {
+  const TF_Buffer borrowed = {handle, length, nullptr};
+  return Guard(status, [&] {
+    auto named = std::make_shared<SessionHandle>(std::string(BytesOf(&borrowed, "the handle")));
+    return new TF_Tensor(Tensor::Holding(DType::kResource, std::move(named)));
+  });
+}
+
+void TF_RegisterLogListener(void (*listener)(const char*)) {
+  if (listener != nullptr) Guard(nullptr, [&] { AddLogListener(listener); });
+}
+
+int64_t TN_BytesInUse() { return BytesInUse(); }
+
+TN_Cancellation* TN_NewCancellation() { return new (std::nothrow) TN_Cancellation; }
+
+void TN_DeleteCancellation(TN_Cancellation* cancellation) { delete cancellation; }
+
+void TN_Cancel(TN_Cancellation* cancellation) {
+  if (cancellation != nullptr) cancellation->is_cancelled = true;
+}
+
+bool TN_IsCancelled(const TN_Cancellation* cancellation) {
+  return cancellation != nullptr && cancellation->is_cancelled;
+}
+
+void TN_SetThreadInterruptPoll(bool (*poll)(void*), void* arg) {
+  SetThreadInterruptPoll({poll, arg});
+}
+
 TN_RunOptions* TN_NewRunOptions() { return new (std::nothrow) TN_RunOptions; }
 
 void TN_DeleteRunOptions(TN_RunOptions* options) { delete options; }
@@ -188,6 +205,11 @@ void TN_RunOptionsSetTimeout(TN_RunOptions* options, int64_t milliseconds) {
 
 void TN_RunOptionsSetProfile(TN_RunOptions* options, TN_Profile* profile) {
   options->impl.profile = profile != nullptr ? &profile->events : nullptr;
+}
+
+void TN_RunOptionsSetCancellation(TN_RunOptions* options, const TN_Cancellation* cancellation) {
+  if (options == nullptr) return;
+  options->impl.cancelled = cancellation != nullptr ? &cancellation->is_cancelled : nullptr;
 }
 
 TN_Profile* TN_NewProfile() { return new (std::nothrow) TN_Profile; }

@@ -1,24 +1,27 @@
+#include <climits>
 #include <cstdint>
 
 #include "c_api/handles.h"
 #include "core/base/memory.h"
+#include "core/ops/state/session_tensors.h"
+#include "google/protobuf/unknown_field_set.h"
 
 using namespace tenon;
 using namespace tenon::c_api;
 
-namespace {
-
-DType ToDType(TF_DataType type) {
+DType tenon::c_api::ToDType(TF_DataType type) {
   Require(type > 0 && type < kNumDTypes, static_cast<int>(type), " is not a data type");
   return static_cast<DType>(type);
 }
 
-Shape ToShape(const int64_t* dims, int num_dims) {
+Shape tenon::c_api::ToShape(const int64_t* dims, int num_dims) {
   const Shape shape(Array(dims, num_dims, "dimensions"));
   Require(std::ranges::all_of(shape, [](Dim dim) { return dim >= 0; }), "the shape ", shape.dims(),
           " has a negative dimension");
   return shape;
 }
+
+namespace {
 
 bool IsAligned(const void* data, size_t alignment) {
   return reinterpret_cast<uintptr_t>(data) % alignment == 0;
@@ -28,6 +31,24 @@ TF_Tensor* NewTensor(Tensor tensor, size_t length) {
   auto* handle = new TF_Tensor(std::move(tensor));
   handle->spare_bytes = length - std::min(length, handle->impl.bytes());
   return handle;
+}
+
+// A client feeds a session's tensor handle directly as a serialised ResourceHandleProto.
+Tensor ParseSessionHandle(const void* data, size_t length) {
+  constexpr int kContainerField = 2;
+  constexpr int kNameField = 3;
+  google::protobuf::UnknownFieldSet fields;
+  Require(
+      data != nullptr && length <= INT_MAX && fields.ParseFromArray(data, static_cast<int>(length)),
+      "the data is not a ResourceHandleProto");
+  std::map<int, std::string> texts;
+  for (int i = 0; i < fields.field_count(); ++i) {
+    const google::protobuf::UnknownField& field = fields.field(i);
+    if (field.type() == field.TYPE_LENGTH_DELIMITED)
+      texts[field.number()] = field.length_delimited();
+  }
+  Require(texts[kContainerField] == "TensorHandle", "only the library can make other resources");
+  return Tensor::Holding(DType::kResource, std::make_shared<SessionHandle>(texts[kNameField]));
 }
 
 // Clients may write as many bytes as they asked for, even if the shape needs fewer.
@@ -52,6 +73,9 @@ TF_Tensor* TF_NewTensor(TF_DataType type, const int64_t* dims, int num_dims, voi
   bool adopted = false;
   TF_Tensor* tensor = Guard(nullptr, [&] {
     const DType dtype = ToDType(type);
+    if (dtype == DType::kResource && num_dims == 0) {
+      return NewTensor(ParseSessionHandle(data, length), 0);
+    }
     Require(IsPlain(dtype) || dtype == DType::kString, "only the library can make a ", dtype);
     const Tensor view = Tensor::Borrow(dtype, ToShape(dims, num_dims), data);
     Require(view && length >= view.bytes(), "the data is too short for the shape");

@@ -88,6 +88,14 @@ bool SameInode(const struct stat& a, const struct stat& b) {
   return a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }
 
+template <typename F>
+auto AskSource(std::string_view action, const std::string& path, const F& ask) try {
+  return ask();
+} catch (Error& error) {
+  error.AddContext(StrCat("cannot ", action, " '", path, "'"));
+  throw;
+}
+
 }  // namespace
 
 void SetFileInterceptor(FileInterceptor* replacement) { interceptor = replacement; }
@@ -99,6 +107,13 @@ void FailWithErrno(std::string_view action, std::string_view path) {
 }
 
 File File::OpenToRead(const std::string& path) {
+  if (MountedPath mounted = FindMounted(path); mounted.source != nullptr) {
+    File file(path, -1);
+    file.mounted_size_ =
+        AskSource("open", path, [&] { return mounted.source->Size(mounted.path); });
+    file.mounted_ = std::move(mounted);
+    return file;
+  }
   const int descriptor = Uninterrupted([&] { return open(Checked(path), O_RDONLY | O_CLOEXEC); });
   if (descriptor < 0) FailWithErrno("open", path);
   return {path, descriptor};
@@ -117,27 +132,40 @@ File::~File() {
 }
 
 int64_t File::Size() const {
+  if (mounted_.source != nullptr) return mounted_size_;
   struct stat status = {};
   if (fstat(descriptor_, &status) != 0) FailWithErrno("examine", path_);
   return status.st_size;
 }
 
+void File::FailTooShort(int64_t offset, size_t bytes) const {
+  Fail(Code::kOutOfRange, "'", path_, "' is too short: it has ", Size(), " bytes, but ", bytes,
+       " are needed at offset ", offset);
+}
+
 void File::ReadAt(int64_t offset, size_t bytes, void* to) const {
+  if (mounted_.source != nullptr && bytes > 0) {
+    if (offset < 0 || std::cmp_greater(bytes, mounted_size_ - offset)) FailTooShort(offset, bytes);
+    return AskSource("read", path_,
+                     [&] { mounted_.source->Read(mounted_.path, offset, bytes, to); });
+  }
   for (size_t done = 0; done < bytes;) {
     const ssize_t count = Uninterrupted([&] {
       return pread(descriptor_, static_cast<char*>(to) + done, bytes - done,
                    offset + static_cast<int64_t>(done));
     });
     if (count < 0) FailWithErrno("read", path_);
-    if (count == 0) {
-      Fail(Code::kOutOfRange, "'", path_, "' is too short: it has ", Size(), " bytes, but ", bytes,
-           " are needed at offset ", offset);
-    }
+    if (count == 0) FailTooShort(offset, bytes);
     done += count;
   }
 }
 
 std::string File::ReadRest() {
+  if (mounted_.source != nullptr) {
+    std::string contents(mounted_size_, '\0');
+    ReadAt(0, contents.size(), contents.data());
+    return contents;
+  }
   std::string contents(Size() + 1, '\0');  // The spare byte finds the end without growing.
   for (size_t done = 0;;) {
     if (done == contents.size()) contents.resize(2 * done + BUFSIZ);
@@ -188,6 +216,7 @@ void File::Close() {
 }
 
 bool File::IsStillAtPath() const {
+  if (mounted_.source != nullptr) return true;
   struct stat opened = {};
   struct stat named = {};
   return fstat(descriptor_, &opened) == 0 && stat(path_.c_str(), &named) == 0 &&
@@ -195,6 +224,7 @@ bool File::IsStillAtPath() const {
 }
 
 int64_t File::ModifiedNanos() const {
+  if (mounted_.source != nullptr) return 0;
   struct stat status = {};
   if (fstat(descriptor_, &status) != 0) FailWithErrno("examine", path_);
   return status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec;
@@ -214,9 +244,21 @@ void WriteWholeFile(const std::string& path, std::string_view contents) {
   file.Close();
 }
 
-bool PathExists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
+bool PathExists(const std::string& path) {
+  const MountedPath mounted = FindMounted(path);
+  if (mounted.source == nullptr) return access(path.c_str(), F_OK) == 0;
+  try {
+    if (!mounted.path.empty())
+      AskSource("examine", path, [&] { mounted.source->Size(mounted.path); });
+    return true;
+  } catch (const Error& error) {
+    if (error.code() != Code::kNotFound) throw;
+    return false;
+  }
+}
 
 bool IsDirectory(const std::string& path) {
+  if (const MountedPath mounted = FindMounted(path); mounted.source) return mounted.path.empty();
   struct stat status = {};
   return stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
 }

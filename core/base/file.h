@@ -8,6 +8,8 @@
 #include <utility>
 #include <vector>
 
+#include "core/base/file_source.h"
+
 namespace tenon {
 
 // Throws "cannot `action` 'path': cause", with the status code that TensorFlow gives to errno.
@@ -21,7 +23,10 @@ class File {
   static File Create(const std::string& path, bool readable = false);
 
   File(File&& other) noexcept
-      : path_(std::move(other.path_)), descriptor_(std::exchange(other.descriptor_, -1)) {}
+      : path_(std::move(other.path_)),
+        descriptor_(std::exchange(other.descriptor_, -1)),
+        mounted_(std::move(other.mounted_)),
+        mounted_size_(other.mounted_size_) {}
   File& operator=(File&&) = delete;
   ~File();
 
@@ -50,11 +55,15 @@ class File {
 
  private:
   File(std::string path, int descriptor) : path_(std::move(path)), descriptor_(descriptor) {}
+  [[noreturn]] void FailTooShort(int64_t offset, size_t bytes) const;
   // A negative offset stands for the current position.
   void Write(int64_t offset, std::string_view bytes);
 
   std::string path_;
   int descriptor_;
+  // A file of a FileSource has these in place of a descriptor.
+  MountedPath mounted_;
+  int64_t mounted_size_ = 0;
 };
 
 std::string ReadWholeFile(const std::string& path);

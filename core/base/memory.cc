@@ -8,6 +8,7 @@
 #include <cstdlib>
 
 #include "core/base/error.h"
+#include "core/base/memory_use.h"
 
 namespace tenon {
 namespace {
@@ -70,9 +71,12 @@ Memory::Memory(size_t bytes) : size_(bytes) {
                                      : std::aligned_alloc(kAlignment, AlignUp(bytes));
   }
   if (data_ == nullptr) Fail(Code::kResourceExhausted, "cannot allocate ", bytes, " bytes");
+  CountBytes(static_cast<int64_t>(bytes));
 }
 
 Memory::~Memory() {
+  if (size_ == 0) return;
+  CountBytes(-static_cast<int64_t>(size_));
   if (size_ >= kMinMappedBytes) {
     munmap(data_, WholePages(size_));
   } else {

@@ -7,6 +7,7 @@
 
 #include "core/base/dispatch.h"
 #include "core/base/memory.h"
+#include "core/base/memory_use.h"
 
 namespace tenon {
 namespace {
@@ -190,6 +191,7 @@ void Tensor::AllocateData() {
   std::align(kAlignment, bytes(), data_, space);
   if (!IsPlain(dtype_)) std::memset(data_, 0, bytes());
   buffer_ = new (block) Buffer{1, dtype_, false, size_, data_, bytes(), nullptr, nullptr};
+  CountBytes(static_cast<int64_t>(bytes()));
 }
 
 void Tensor::Release(Buffer* buffer) noexcept {
@@ -204,6 +206,8 @@ void Tensor::Release(Buffer* buffer) noexcept {
   }
   if (buffer->deallocator != nullptr) {
     buffer->deallocator(buffer->data, buffer->bytes, buffer->context);
+  } else if (!buffer->adopted) {
+    CountBytes(-static_cast<int64_t>(buffer->bytes));
   }
   std::free(buffer);
 }

@@ -18,6 +18,16 @@ struct ProfileEvent {
   int64_t duration_nanos = 0;
 };
 
+// Asked now and then, on the thread that runs a call, whether the call should stop.
+struct InterruptPoll {
+  bool (*function)(void* argument) = nullptr;
+  void* argument = nullptr;
+};
+
+// The one that the calls of this thread use.
+void SetThreadInterruptPoll(InterruptPoll poll);
+InterruptPoll ThreadInterruptPoll();
+
 // What one run carries through all the programs that it enters.
 class Call {
  public:
@@ -26,12 +36,20 @@ class Call {
   // Throws CANCELLED or DEADLINE_EXCEEDED if the run should stop.
   void CheckInterrupts() const;
   bool is_interruptible() const {
-    return cancelled != nullptr || deadline != Clock::time_point::max();
+    return cancelled != nullptr || deadline != Clock::time_point::max() || poll.function != nullptr;
   }
+  void CheckDeadline() const;
+  // For each turn of a loop, since only loops can keep a session from closing for ever.
+  void CheckAbandoned() const;
 
   const std::atomic<bool>* cancelled = nullptr;
   Clock::time_point deadline = Clock::time_point::max();
+  const std::atomic<bool>* abandoned = nullptr;
+  InterruptPoll poll;
   std::vector<ProfileEvent>* profile = nullptr;
+
+ private:
+  mutable int64_t next_poll_ms_ = 0;
 };
 
 }  // namespace tenon

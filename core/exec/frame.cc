@@ -59,6 +59,11 @@ void Frame::LendParam(int i, const Tensor& value) {
   if (slot.reshaped) InvalidateReaders(slot);
 }
 
+void Frame::ShareParam(int i, const Tensor& value) {
+  LendParam(i, value);
+  if (program_.params[i] != Program::kNoSlot) slots_[program_.params[i]].tensor.AliasData(value);
+}
+
 void Frame::TakeResult(int i, Tensor& result) {
   Tensor& value = LiveResult(i).tensor;
   if (program_.results[i].is_last_use && !value.is_borrowed()) {
@@ -72,17 +77,21 @@ void Frame::TakeResult(int i, Tensor& result) {
 void Frame::Run(const Call& call) {
   if (needs_plan_) Plan();
   if (call.profile != nullptr || call.is_interruptible()) {
-    RunOps<true>(call);
+    RunOps<true>(ops_, call);
   } else {
-    RunOps<false>(call);
+    RunOps<false>(ops_, call);
   }
 }
 
+void Frame::RunSteps(int begin, int end, const Call& call) {
+  RunOps<true>(std::span(ops_).subspan(begin, end - begin), call);
+}
+
 template <bool kObserved>
-void Frame::RunOps(const Call& call) {
-  BoundOp* op = ops_.data();
+void Frame::RunOps(std::span<BoundOp> ops, const Call& call) {
+  BoundOp* op = ops.data();
   try {
-    for (const BoundOp* end = op + ops_.size(); op != end; ++op) {
+    for (const BoundOp* end = op + ops.size(); op != end; ++op) {
       if constexpr (kObserved) call.CheckInterrupts();
       if (!op->may_be_dead || !UpdateDeadness(*op)) {
         if (op->is_settled && !op->needs_bind) {

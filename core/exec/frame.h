@@ -33,9 +33,13 @@ class Frame {
   bool LastSaw(int i, const Shape& shape) const;
   // The elements must stay valid until the results are taken.
   void LendParam(int i, const Tensor& value);
+  // The same, but if `value` owns its elements, results and variables may share them.
+  void ShareParam(int i, const Tensor& value);
 
   // After a failure, call Reset before anything else.
   void Run(const Call& call);
+  // Runs only the steps [begin, end), which must not split a version 1 loop.
+  void RunSteps(int begin, int end, const Call& call);
   void Reset();
 
   // Take each once, in order. The tensor owns its elements, though perhaps not alone.
@@ -67,7 +71,7 @@ class Frame {
   };
 
   template <bool kObserved>
-  void RunOps(const Call& call);
+  void RunOps(std::span<BoundOp> ops, const Call& call);
   void RunKernel(BoundOp& op, const Call& call);
   void RunObserved(BoundOp& op, const Call& call);
   bool ValuesChanged(const BoundOp& op) const;

@@ -79,6 +79,7 @@ Frame::BoundOp* Frame::Route(BoundOp& op, const Call& call) {
       BeginLoop(op);
       break;
     case Routing::kLoopEnd:
+      call.CheckAbandoned();
       return EndLoop(op);
     default:
       FailUnrunnable(*op.op);
@@ -144,6 +145,7 @@ void Frame::RunWhile(BoundOp& op, const Call& call) {
   Frame& body = InnerFrame(op, 1);
   const auto changes = [&](int i) { return body.program_.results[i].slot != Program::kNoSlot; };
   while (true) {
+    call.CheckAbandoned();
     if (call.is_interruptible()) call.CheckInterrupts();
     for (int i = 0; i < count; ++i) condition.PassParam(i, state[i].tensor, false);
     condition.Run(call);

@@ -70,6 +70,7 @@ class ProgramBuilder {
     const int index = indices_[&instr] = static_cast<int>(program_.ops.size());
     Program::Op& op =
         program_.ops.emplace_back(instr.op, instr.name, instr.routing, instr.may_be_dead, false);
+    op.origin = instr.origin;
     op.first_output = static_cast<int>(program_.slots.size());
     for (const Value* output : instr.outputs) AddSlot(output, index);
     for (const Body* body : instr.bodies) op.bodies.push_back(programs_.at(body));
@@ -208,6 +209,14 @@ class ProgramBuilder {
 };
 
 }  // namespace
+
+void Program::KeepAllValues() {
+  for (Op& op : ops) {
+    op.releases.clear();
+    for (Input& input : op.inputs) input.is_last_use = false;
+  }
+  for (Input& result : results) result.is_last_use = false;
+}
 
 std::deque<Program> BuildPrograms(const Module& module, bool optimize) {
   // Failing now spares the caller a run that does half of its writes.

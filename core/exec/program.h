@@ -26,6 +26,7 @@ struct Program {
     bool is_settled;
     std::vector<Input> inputs = {};
     int first_output = 0;
+    int origin = -1;                            // See Instr.
     std::vector<const Tensor*> constants = {};  // Per input; empty if not optimising.
     std::vector<int> changing_value_inputs = {};
     std::vector<int> guards = {};
@@ -48,6 +49,10 @@ struct Program {
   };
 
   static constexpr int kNoSlot = -1;
+
+  // Lets no value go before the frame does, so that steps may run in any order that has their
+  // inputs ready.
+  void KeepAllValues();
 
   std::vector<Op> ops;
   std::vector<SlotInfo> slots;

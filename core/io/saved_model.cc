@@ -188,16 +188,17 @@ Setup Import(const std::string& directory, std::span<const std::string> tags, Gr
 }
 
 void RunOnce(Session& session, Node* target, std::span<const Output> feeds,
-             std::span<const Tensor> values) {
+             std::span<const Tensor> values, RunOptions options) {
+  options.once = true;
   std::vector<const Tensor*> pointers;
   for (const Tensor& value : values) pointers.push_back(&value);
-  session.Run({.feeds = feeds, .targets = {&target, 1}}, pointers, {}, {.once = true});
+  session.Run({.feeds = feeds, .targets = {&target, 1}}, pointers, {}, options);
 }
 
-void Restore(Session& session, Setup setup, const std::string& prefix) {
+void Restore(Session& session, Setup setup, const std::string& prefix, const RunOptions& options) {
   setup.assets.push_back(setup.checkpoint_prefix);
   setup.asset_paths.push_back(Tensor::String(prefix));
-  RunOnce(session, setup.restore, setup.assets, setup.asset_paths);
+  RunOnce(session, setup.restore, setup.assets, setup.asset_paths, options);
   FillTwinVariables(session, *setup.restore);
 }
 
@@ -241,15 +242,19 @@ const Signature& SavedModel::FindSignature(std::string_view key) const {
 
 SavedModel LoadSavedModel(const std::string& directory, std::span<const std::string> tags,
                           const SessionOptions& options, const std::shared_ptr<Graph>& graph,
-                          std::string* meta_graph_def) {
+                          std::string* meta_graph_def, const RunOptions& run_options) {
   SavedModel model;
   const Setup setup = Import(directory, tags, *graph, model, meta_graph_def);
   model.session = std::make_unique<Session>(graph, options);
   const std::string prefix = JoinPath(directory, "variables/variables");
   const bool has_checkpoint = PathExists(BundleIndexPath(prefix));
   try {
-    if (setup.restore != nullptr && has_checkpoint) Restore(*model.session, setup, prefix);
-    if (setup.init != nullptr) RunOnce(*model.session, setup.init, setup.assets, setup.asset_paths);
+    if (setup.restore != nullptr && has_checkpoint) {
+      Restore(*model.session, setup, prefix, run_options);
+    }
+    if (setup.init != nullptr) {
+      RunOnce(*model.session, setup.init, setup.assets, setup.asset_paths, run_options);
+    }
   } catch (Error& error) {
     error.AddContext(StrCat("loading '", directory, "'"));
     throw;

@@ -51,7 +51,8 @@ struct SavedModel {
 // null, `meta_graph_def` receives the serialised MetaGraphDef.
 SavedModel LoadSavedModel(const std::string& directory, std::span<const std::string> tags,
                           const SessionOptions& options, const std::shared_ptr<Graph>& graph,
-                          std::string* meta_graph_def = nullptr);
+                          std::string* meta_graph_def = nullptr,
+                          const RunOptions& run_options = {});
 
 // The same without a session: nothing is restored or run.
 SavedModel ImportSavedModel(const std::string& directory, std::span<const std::string> tags,

@@ -175,9 +175,14 @@ std::vector<TensorFacts> Emitter::Infer(const TypedOp& op, const std::string& na
 }
 
 void Emitter::NoteWrites(std::span<const Edge> inputs) {
+  bool has_handle = false;
   for (const Edge& input : inputs) {
-    if (input.value->dtype == DType::kResource) frozen_->NoteWrite(input.value->constant());
+    if (input.value->dtype != DType::kResource) continue;
+    frozen_->NoteWrite(input.value->constant());
+    has_handle = true;
   }
+  // An op that writes without being given a handle, as a callback may, can reach any variable.
+  if (!has_handle) frozen_->NoteWrite(nullptr);
 }
 
 }  // namespace tenon

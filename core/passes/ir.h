@@ -73,6 +73,8 @@ struct Instr {
   std::vector<Value*> outputs;
   // For kIf, then and else. For kWhile, the condition and the loop body.
   std::vector<Body*> bodies;
+  // The id of the top-level node that lowering made it for, or -1.
+  int origin = -1;
   // It runs even if its outputs are unused.
   bool pinned = false;
   // It is downstream of a Switch, and is skipped if an input or one of its guards is dead.

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "core/graph/function.h"
+#include "core/ops/state/session_tensors.h"
 #include "core/passes/branch.h"
 #include "core/passes/emitter.h"
 #include "core/passes/schedule.h"
@@ -49,6 +50,14 @@ void CheckTypes(const std::string& function, const char* what, std::span<const O
   }
 }
 
+// A session's tensor handle names the device of the node that made it.
+std::shared_ptr<const TypedOp> KernelOp(const Node& node) {
+  if (node.device.empty() || !SessionTensors::IsMadeBy(node.op->name)) return node.op;
+  auto placed = std::make_shared<TypedOp>(*node.op);
+  placed->attrs.Set("_device", node.device);
+  return placed;
+}
+
 bool HasEffects(const Body& body) { return std::ranges::any_of(body.instrs(), &Instr::pinned); }
 
 // Lowers one graph, or one call of a function, onto the end of a body.
@@ -77,6 +86,7 @@ class GraphLowering {
         error.AddContext(Describe(item.node->name, *item.node->op));
         throw;
       }
+      if (context_.call_stack.empty()) NoteOrigin(*item.node);
     }
     std::vector<Edge> results;
     results.reserve(fetches.size());
@@ -113,6 +123,13 @@ class GraphLowering {
     const NodeState& state = nodes_[output.node->id];
     const auto fed = state.fed.find(output.index);
     return fed != state.fed.end() ? fed->second : state.outputs[output.index];
+  }
+
+  void NoteOrigin(const Node& node) {
+    std::list<Instr>& instrs = emitter_.body().instrs();
+    for (auto at = instrs.rbegin(); at != instrs.rend() && at->origin < 0; ++at) {
+      at->origin = node.id;
+    }
   }
 
   void LowerItem(const ScheduleItem& item) {
@@ -210,7 +227,7 @@ class GraphLowering {
 
   std::vector<Edge> LowerKernel(Site& site, bool is_target) {
     std::vector<Edge> outputs =
-        emitter_.Apply(site.node.op, site.name, site.inputs, site.guards, is_target);
+        emitter_.Apply(KernelOp(site.node), site.name, site.inputs, site.guards, is_target);
     // An assignment passes on the reference that it was given. Saying so keeps its variable known.
     const TypedOp& op = *site.node.op;
     if (outputs.size() == 1 && op.outputs[0].is_ref && !op.inputs.empty() && op.inputs[0].is_ref) {
@@ -468,6 +485,9 @@ Lowered Lower(const Graph& graph, const LowerRequest& request, Resources& resour
     std::vector<Edge> fed;
     for (const HandleType& type : request.feed_types) {
       fed.push_back({body.AddParam(type.dtype, type.shape)});
+    }
+    for (size_t i = 0; i < request.feed_values.size(); ++i) {
+      if (request.feed_values[i]) fed[i] = {body.Constant(request.feed_values[i])};
     }
     const std::vector<Edge> results =
         GraphLowering(context, emitter, graph, "", {})

@@ -20,6 +20,8 @@ struct LowerRequest {
   bool optimize = true;
   // Variables to read at run time, although the program does not write them.
   std::span<const std::shared_ptr<Variable>> changing_variables = {};
+  // Per feed, the value that the program may assume, or an empty tensor. May be empty.
+  std::span<const Tensor> feed_values = {};
 };
 
 struct Lowered {

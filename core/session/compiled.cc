@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "core/ops/state/session_tensors.h"
 #include "core/passes/optimize.h"
 
 namespace tenon {
@@ -18,18 +19,47 @@ bool HasChanged(const FrozenVariable& frozen) {
 // The epoch is read before any variable is, so that no write can go unseen.
 Compiled::Compiled(const Graph& graph, const LowerRequest& request, Resources& resources,
                    int patience)
-    : feed_types_(request.feed_types.begin(), request.feed_types.end()),
+    : graph_(graph),
+      feed_types_(request.feed_types.begin(), request.feed_types.end()),
+      feed_values_(request.feed_values.begin(), request.feed_values.end()),
       changing_(request.changing_variables.begin(), request.changing_variables.end()),
       patience_(patience),
       checked_epoch_(Variable::epoch()) {
   const std::shared_lock lock(graph.mutex());
-  Lowered lowered = Lower(graph, request, resources);
+  graph_version_ = graph.Observe();
+  const std::vector<Output> fetches = AddKeptResults(request, resources);
+  LowerRequest extended = request;
+  extended.fetches = fetches;
+  Lowered lowered = Lower(graph, extended, resources);
   if (request.optimize) Optimize(lowered.module);
   if (std::getenv("TENON_PRINT_PROGRAMS") != nullptr) {
     for (const Body& body : lowered.module) std::fputs(StrCat(body, "\n").c_str(), stderr);
   }
   programs_ = BuildPrograms(lowered.module, request.optimize);
   frozen_ = std::move(lowered.frozen_variables);
+}
+
+std::vector<Output> Compiled::AddKeptResults(const LowerRequest& request, Resources& resources) {
+  std::vector<Output> fetches(request.fetches.begin(), request.fetches.end());
+  for (size_t i = 0; i < request.fetches.size(); ++i) {
+    const Node& node = *request.fetches[i].node;
+    if (node.op->def == nullptr || !SessionTensors::IsMadeBy(node.op->name) ||
+        std::ranges::count(request.feeds, request.fetches[i]) > 0) {
+      continue;
+    }
+    session_tensors_ = &SessionTensors::Of(resources);
+    kept_results_.resize(request.fetches.size(), -1);
+    kept_results_[i] = static_cast<int>(fetches.size());
+    fetches.push_back(node.inputs[0]);
+  }
+  return fetches;
+}
+
+void Compiled::KeepIfHandle(int fetch, const Tensor& result, Frame& frame) const {
+  if (KeptResult(fetch) < 0) return;
+  Tensor value;
+  frame.TakeResult(KeptResult(fetch), value);
+  session_tensors_->Keep(result, std::move(value));
 }
 
 bool Compiled::Accepts(Feeds feeds) const {
@@ -39,11 +69,14 @@ bool Compiled::Accepts(Feeds feeds) const {
       return false;
     }
   }
+  for (size_t i = 0; i < feed_values_.size(); ++i) {
+    if (feed_values_[i] && !Identical(feed_values_[i], *feeds[i])) return false;
+  }
   return true;
 }
 
 bool Compiled::IsCurrent() {
-  if (is_retired()) return false;
+  if (is_retired() || graph_.version() != graph_version_) return false;
   if (const uint64_t epoch = Variable::epoch(); epoch != checked_epoch_.load()) {
     if (std::ranges::any_of(frozen_, HasChanged)) return false;
     checked_epoch_ = epoch;

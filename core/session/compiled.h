@@ -6,10 +6,12 @@
 #include <span>
 #include <vector>
 
-#include "core/exec/program.h"
+#include "core/exec/frame.h"
 #include "core/passes/lower.h"
 
 namespace tenon {
+
+class SessionTensors;
 
 using Feeds = std::span<const Tensor* const>;
 
@@ -22,10 +24,18 @@ class Compiled {
 
   const Program& program() const { return programs_.front(); }
   const std::vector<HandleType>& feed_types() const { return feed_types_; }
+  const std::vector<Tensor>& feed_values() const { return feed_values_; }
+  // Before any frame is made.
+  void KeepAllValues() { programs_.front().KeepAllValues(); }
+
+  // A fetch of a session's tensor handle has a further result, after those that were asked for:
+  // the tensor to keep. This is its index, or -1.
+  int KeptResult(int fetch) const { return kept_results_.empty() ? -1 : kept_results_[fetch]; }
+  void KeepIfHandle(int fetch, const Tensor& result, Frame& frame) const;
 
   bool Accepts(Feeds feeds) const;
-  // False once a frozen variable has changed, or the changing ones have settled. Call it once a
-  // run.
+  // False once the graph was edited, a frozen variable has changed, or the changing ones have
+  // settled. Call it once a run.
   bool IsCurrent();
   // The variables that a successor should read at run time.
   std::vector<std::shared_ptr<Variable>> ChangingVariables() const;
@@ -35,8 +45,16 @@ class Compiled {
   void Retire() { retired_ = true; }
 
  private:
+  // The request's fetches, and then the inputs of the handle ops among them.
+  std::vector<Output> AddKeptResults(const LowerRequest& request, Resources& resources);
+
+  const Graph& graph_;
+  uint64_t graph_version_ = 0;
   std::deque<Program> programs_;
   std::vector<HandleType> feed_types_;
+  std::vector<Tensor> feed_values_;
+  std::vector<int> kept_results_;
+  SessionTensors* session_tensors_ = nullptr;
   std::vector<FrozenVariable> frozen_;
   std::vector<std::shared_ptr<Variable>> changing_;
   const int patience_;

@@ -18,24 +18,40 @@ Shape DeclaredShape(const Output& feed) {
 
 }  // namespace
 
-Runner::Runner(const Graph& graph, Resources& resources, const RunRequest& request, bool optimize)
+void CheckRequest(const Graph& graph, const RunRequest& request) {
+  Require(!request.fetches.empty() || !request.targets.empty(),
+          "a run needs at least one fetch or target");
+  CheckRequestNodes(graph, request);
+}
+
+void CheckRequestNodes(const Graph& graph, const RunRequest& request) {
+  for (const Output& output : request.feeds) graph.CheckOutput(output);
+  for (const Output& output : request.fetches) graph.CheckOutput(output);
+  for (const Node* target : request.targets) {
+    Require(target != nullptr && target->graph == &graph, "a target is not a node of this graph");
+  }
+  std::set<std::pair<int, int>> fed;
+  for (const Output& feed : request.feeds) {
+    Require(fed.emplace(feed.node->id, feed.index).second, feed, " is fed more than once");
+  }
+}
+
+void CheckFeed(const Output& feed, DType dtype, const Tensor* value) {
+  Require(value != nullptr && *value, "the feed for ", feed, " is null");
+  Require(value->dtype() == dtype || dtype == DType::kInvalid, "the feed for ", feed, " must be ",
+          dtype, ", but is ", *value);
+}
+
+Runner::Runner(const Graph& graph, Resources& resources, const RunRequest& request, Options options)
     : graph_(graph),
       resources_(resources),
       feeds_(request.feeds.begin(), request.feeds.end()),
       fetches_(request.fetches.begin(), request.fetches.end()),
       targets_(request.targets.begin(), request.targets.end()),
-      optimize_(optimize) {
-  Require(!fetches_.empty() || !targets_.empty(), "a run needs at least one fetch or target");
-  for (const Output& output : feeds_) graph.CheckOutput(output);
-  for (const Output& output : fetches_) graph.CheckOutput(output);
-  for (const Node* target : targets_) {
-    Require(target != nullptr && target->graph == &graph, "a target is not a node of this graph");
-  }
-  std::set<std::pair<int, int>> fed;
-  for (const Output& feed : feeds_) {
-    Require(fed.emplace(feed.node->id, feed.index).second, feed, " is fed more than once");
-    declared_.push_back({feed.dtype(), DeclaredShape(feed)});
-  }
+      options_(options) {
+  const std::shared_lock lock(graph.mutex());
+  CheckRequest(graph, request);
+  for (const Output& feed : feeds_) declared_.push_back({feed.dtype(), DeclaredShape(feed)});
 }
 
 bool Runner::Serves(const RunRequest& request) const {
@@ -43,7 +59,7 @@ bool Runner::Serves(const RunRequest& request) const {
          std::ranges::equal(feeds_, request.feeds) && std::ranges::equal(targets_, request.targets);
 }
 
-void Runner::Run(Feeds feeds, std::span<Tensor> results, const Call& call) {
+void Runner::Run(Feeds feeds, bool shares_feeds, std::span<Tensor> results, const Call& call) {
   const int misfit = CheckFeeds(feeds);
   Lane& lane = misfit < 0 ? as_declared_ : undeclared_;
   std::unique_ptr<CallFrame> held = lane.pool.Take(feeds);
@@ -53,9 +69,15 @@ void Runner::Run(Feeds feeds, std::span<Tensor> results, const Call& call) {
   Frame& frame = held->frame;
   int taken = -1;
   try {
-    for (int i = 0; i < feeds.size(); ++i) frame.LendParam(i, *feeds[i]);
+    for (int i = 0; i < feeds.size(); ++i) {
+      shares_feeds ? frame.ShareParam(i, *feeds[i]) : frame.LendParam(i, *feeds[i]);
+    }
     frame.Run(call);
+    call.CheckDeadline();
     for (taken = 0; taken < results.size(); ++taken) frame.TakeResult(taken, results[taken]);
+    for (taken = 0; taken < results.size(); ++taken) {
+      held->compiled->KeepIfHandle(taken, results[taken], frame);
+    }
   } catch (Error& error) {
     if (taken >= 0) error.AddContext(StrCat("fetching ", fetches_[taken]));
     // A feed of the wrong shape fails at some inner node, which means little to the caller.
@@ -69,19 +91,13 @@ void Runner::Run(Feeds feeds, std::span<Tensor> results, const Call& call) {
     throw;
   }
   lane.pool.Put(std::move(held));
-  // The caller may write to what it gets.
-  for (Tensor& result : results) {
-    if (!result.is_exclusive()) result = result.Clone();
-  }
 }
 
 int Runner::CheckFeeds(Feeds feeds) const {
   int misfit = -1;
   for (int i = 0; i < feeds.size(); ++i) {
-    Require(feeds[i] != nullptr && *feeds[i], "the feed for ", feeds_[i], " is null");
     const auto& [dtype, shape] = declared_[i];
-    Require(feeds[i]->dtype() == dtype || dtype == DType::kInvalid, "the feed for ", feeds_[i],
-            " must be ", dtype, ", but is ", *feeds[i]);
+    CheckFeed(feeds_[i], dtype, feeds[i]);
     if (misfit < 0 && !shape.IsCompatibleWith(feeds[i]->shape())) misfit = i;
   }
   return misfit;
@@ -92,6 +108,7 @@ std::unique_ptr<CallFrame> Runner::NewFrame(Lane& lane, Feeds feeds) {
   Compiled* previous = lane.compiled.get();
   if (previous == nullptr || !previous->Accepts(feeds) || !previous->IsCurrent()) {
     const std::vector<HandleType> feed_types = AssumeFeedTypes(previous, feeds);
+    const std::vector<Tensor> feed_values = AssumeFeedValues(previous, feeds);
     std::vector<std::shared_ptr<Variable>> changing;
     if (previous != nullptr) {
       changing = previous->ChangingVariables();
@@ -100,7 +117,8 @@ std::unique_ptr<CallFrame> Runner::NewFrame(Lane& lane, Feeds feeds) {
       previous->Retire();
       lane.pool.Clear();
     }
-    const LowerRequest request{feeds_, feed_types, fetches_, targets_, optimize_, changing};
+    const LowerRequest request{feeds_,   feed_types, fetches_, targets_, options_.optimize,
+                               changing, feed_values};
     lane.compiled = std::make_shared<Compiled>(graph_, request, resources_, lane.patience);
   }
   return std::make_unique<CallFrame>(lane.compiled, resources_);
@@ -113,9 +131,21 @@ std::vector<HandleType> Runner::AssumeFeedTypes(const Compiled* previous, Feeds 
     const Shape& fed = feeds[i]->shape();
     Shape shape = Relax(fed, (previous != nullptr ? previous->feed_types() : declared_)[i].shape);
     if (previous == nullptr && !shape.has_rank()) shape = Shape::UnknownDims(fed.rank());
-    types.push_back({feeds[i]->dtype(), optimize_ ? shape : Shape::UnknownRank()});
+    types.push_back({feeds[i]->dtype(), options_.optimize ? shape : Shape::UnknownRank()});
   }
   return types;
+}
+
+// The resources that every call so far has fed.
+std::vector<Tensor> Runner::AssumeFeedValues(const Compiled* previous, Feeds feeds) const {
+  if (!options_.optimize || !options_.assumes_resources) return {};
+  std::vector<Tensor> values(feeds.size());
+  for (size_t i = 0; i < feeds.size(); ++i) {
+    if (feeds[i]->dtype() != DType::kResource) continue;
+    const Tensor& assumed = previous != nullptr ? previous->feed_values()[i] : *feeds[i];
+    if (assumed && Identical(assumed, *feeds[i])) values[i] = assumed;
+  }
+  return values;
 }
 
 }  // namespace tenon

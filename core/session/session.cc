@@ -1,12 +1,19 @@
 #include "core/session/session.h"
 
+#include <pthread.h>
+
+#include <algorithm>
 #include <array>
 #include <climits>
 #include <cstdlib>
+#include <functional>
+#include <map>
 #include <mutex>
 #include <thread>
 
 #include "core/base/parallel.h"
+#include "core/ops/state/session_tensors.h"
+#include "core/session/partial_run.h"
 #include "core/session/runner.h"
 #include "proto/config.pb.h"
 
@@ -14,6 +21,9 @@ namespace tenon {
 namespace {
 
 constexpr int64_t kMaxTimeoutMs = int64_t{1} << 40;
+constexpr int kMaxCpuDevices = 1024;
+// Requests in flight should finish, but an endless loop must not keep a session from closing.
+constexpr auto kClosingPatience = std::chrono::seconds(1);
 
 template <typename Message>
 Message Parse(std::string_view bytes, const char* name) {
@@ -90,6 +100,62 @@ class Running {
   CallCount& count_;
 };
 
+// What TF_Reset and the handles of partial runs reach without being given a session.
+struct OpenSessions {
+  // Never destroyed: sessions may outlive static destructors. A forked child must not inherit the
+  // lock from a thread that it does not have.
+  static OpenSessions& Get() {
+    static auto* const instance = [] {
+      pthread_atfork([] { Get().mutex.lock(); }, [] { Get().mutex.unlock(); },
+                     [] { Get().mutex.unlock(); });
+      return new OpenSessions;
+    }();
+    return *instance;
+  }
+
+  struct Partial {
+    const void* owner;
+    std::shared_ptr<PartialRun> run;
+  };
+
+  std::mutex mutex;
+  std::map<const void*, std::function<void()>> closers;
+  std::map<std::string, Partial, std::less<>> partial_runs;
+  int64_t next_partial_run = 0;
+};
+
+const SessionHandle* AsSessionHandle(const Tensor* value) {
+  if (value == nullptr || value->dtype() != DType::kResource || value->size() != 1) return nullptr;
+  return dynamic_cast<const SessionHandle*>(value->data<ObjectRef>()->get());
+}
+
+// Calls `run` with each handle among `values` replaced by its tensor, which a run may then share.
+template <typename Run>
+void WithHandlesResolved(const SessionTensors& store, Feeds values, Run run) {
+  if (std::ranges::none_of(values, AsSessionHandle)) return run(values, false);
+  std::vector<Tensor> tensors(values.size());
+  std::vector<const Tensor*> resolved(values.size());
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (values[i] == nullptr) continue;
+    const SessionHandle* handle = AsSessionHandle(values[i]);
+    tensors[i] = handle != nullptr ? store.Get(handle->name()) : values[i]->View();
+    resolved[i] = &tensors[i];
+  }
+  run(resolved, true);
+}
+
+// The caller may write to what it gets.
+void MakeExclusive(std::span<Tensor> results) {
+  for (Tensor& result : results) {
+    if (!result.is_exclusive()) result = result.Clone();
+  }
+}
+
+void CheckCounts(const RunRequest& request, Feeds values, std::span<Tensor> results) {
+  Require(values.size() == request.feeds.size() && results.size() == request.fetches.size(),
+          "a run needs one tensor for each feed and each fetch");
+}
+
 }  // namespace
 
 void SessionOptions::ApplyConfigProto(std::string_view bytes) {
@@ -97,60 +163,174 @@ void SessionOptions::ApplyConfigProto(std::string_view bytes) {
   // Ops never run side by side, so the inter-op count has nothing to limit.
   threads = std::max(config.intra_op_parallelism_threads(), 0);
   timeout_ms = config.operation_timeout_in_ms();
+  allows_soft_placement = config.allow_soft_placement();
+  logs_placement = config.log_device_placement();
+  cpu_devices = 1;
+  for (const auto& count : config.device_count()) {
+    if (count.key() == "CPU") cpu_devices = std::clamp(count.value(), 1, kMaxCpuDevices);
+  }
+}
+
+bool SessionOptions::ShouldOptimize() const {
+  const char* setting = std::getenv("TENON_OPTIMIZE");
+  return optimize && (setting == nullptr || std::string_view(setting) != "0");
 }
 
 void RunOptions::ApplyProto(std::string_view bytes) {
   timeout_ms = Parse<proto::RunOptions>(bytes, "RunOptions").timeout_in_ms();
 }
 
+Call RunOptions::StartCall(int64_t default_timeout_ms) const {
+  Call call;
+  call.cancelled = cancelled;
+  call.profile = profile;
+  call.poll = ThreadInterruptPoll();
+  const int64_t limit_ms = timeout_ms > 0 ? timeout_ms : default_timeout_ms;
+  if (limit_ms > 0 && limit_ms < kMaxTimeoutMs) {
+    call.deadline = Call::Clock::now() + std::chrono::milliseconds(limit_ms);
+  }
+  // Even a run that has no steps fails if it was cancelled beforehand.
+  if (cancelled != nullptr) call.CheckInterrupts();
+  return call;
+}
+
 struct Session::State {
+  Call StartCall(const RunOptions& run_options) const {
+    Call call = run_options.StartCall(options.timeout_ms);
+    call.abandoned = &abandoned;
+    return call;
+  }
+  void Close();
+
   SessionOptions options;
   std::atomic<bool> closed = false;
+  std::atomic<bool> abandoned = false;
   std::mutex close_mutex;
   std::unique_ptr<Resources> resources = std::make_unique<Resources>();
+  SessionTensors& tensors = SessionTensors::Install(*resources);
   RunnerTable runners;
   std::array<CallCount, kNumShards> calls;
 };
 
+void Session::State::Close() {
+  const std::lock_guard lock(close_mutex);
+  closed = true;
+  const auto patience_ends = Call::Clock::now() + kClosingPatience;
+  for (const CallCount& count : calls) {
+    while (count.running != 0) {
+      std::this_thread::sleep_for(std::chrono::microseconds(200));
+      if (Call::Clock::now() > patience_ends) abandoned = true;
+    }
+  }
+  std::vector<std::shared_ptr<PartialRun>> unfinished;
+  {
+    OpenSessions& open = OpenSessions::Get();
+    const std::lock_guard open_lock(open.mutex);
+    open.closers.erase(this);
+    std::erase_if(open.partial_runs, [&](const auto& entry) {
+      if (entry.second.owner == this) unfinished.push_back(entry.second.run);
+      return entry.second.owner == this;
+    });
+  }
+  unfinished.clear();
+  runners.Clear();
+  resources.reset();
+}
+
 Session::Session(std::shared_ptr<Graph> graph, const SessionOptions& options)
-    : graph_(std::move(graph)), state_(std::make_unique<State>()) {
+    : graph_(std::move(graph)), state_(std::make_shared<State>()) {
   state_->options = options;
-  const char* optimize = std::getenv("TENON_OPTIMIZE");
-  if (optimize != nullptr && std::string_view(optimize) == "0") state_->options.optimize = false;
+  state_->options.optimize = options.ShouldOptimize();
+  OpenSessions& open = OpenSessions::Get();
+  const std::lock_guard lock(open.mutex);
+  open.closers[state_.get()] = [state = state_] { state->Close(); };
 }
 
 Session::~Session() { Close(); }
+
+const SessionOptions& Session::options() const { return state_->options; }
+
+void Session::RequireOpen() const {
+  if (state_->closed) Fail(Code::kCancelled, "the session has been closed");
+}
 
 void Session::Run(const RunRequest& request, std::span<const Tensor* const> values,
                   std::span<Tensor> results, const RunOptions& options) {
   State& state = *state_;
   const Running running(state.calls[ThisThreadsShard()]);
-  if (state.closed) Fail(Code::kCancelled, "the session has been closed");
-  Require(values.size() == request.feeds.size() && results.size() == request.fetches.size(),
-          "a run needs one tensor for each feed and each fetch");
-
-  Call call;
-  call.cancelled = options.cancelled;
-  call.profile = options.profile;
-  const int64_t timeout_ms = options.timeout_ms > 0 ? options.timeout_ms : state.options.timeout_ms;
-  if (timeout_ms > 0 && timeout_ms < kMaxTimeoutMs) {
-    call.deadline = Call::Clock::now() + std::chrono::milliseconds(timeout_ms);
-  }
+  RequireOpen();
+  CheckCounts(request, values, results);
+  const Call call = state.StartCall(options);
   const CallScope scope(state.options.threads);
-  if (options.once)
-    return Runner(*graph_, *state.resources, request, false).Run(values, results, call);
-  state.runners.FindOrAdd(request, *graph_, *state.resources, request, state.options.optimize)
-      .Run(values, results, call);
+  WithHandlesResolved(state.tensors, values, [&](Feeds feeds, bool shares_feeds) {
+    const Runner::Options how{.optimize = state.options.optimize && !options.once};
+    if (options.once) {
+      return Runner(*graph_, *state.resources, request, how)
+          .Run(feeds, shares_feeds, results, call);
+    }
+    state.runners.FindOrAdd(request, *graph_, *state.resources, request, how)
+        .Run(feeds, shares_feeds, results, call);
+  });
+  MakeExclusive(results);
 }
 
-void Session::Close() {
-  const std::lock_guard lock(state_->close_mutex);
-  state_->closed = true;
-  for (const CallCount& count : state_->calls) {
-    while (count.running != 0) std::this_thread::sleep_for(std::chrono::microseconds(200));
+std::string Session::BeginPartialRun(const RunRequest& request) {
+  const Running running(state_->calls[ThisThreadsShard()]);
+  RequireOpen();
+  auto run = std::make_shared<PartialRun>(*graph_, *state_->resources, request);
+  OpenSessions& open = OpenSessions::Get();
+  const std::lock_guard lock(open.mutex);
+  std::string handle = StrCat("partial run;", open.next_partial_run++);
+  open.partial_runs[handle] = {state_.get(), std::move(run)};
+  return handle;
+}
+
+void Session::ContinuePartialRun(std::string_view handle, const RunRequest& request,
+                                 std::span<const Tensor* const> values, std::span<Tensor> results) {
+  State& state = *state_;
+  const Running running(state.calls[ThisThreadsShard()]);
+  RequireOpen();
+  CheckCounts(request, values, results);
+  std::shared_ptr<PartialRun> run;
+  {
+    OpenSessions& open = OpenSessions::Get();
+    const std::lock_guard lock(open.mutex);
+    const auto found = open.partial_runs.find(handle);
+    Require(found != open.partial_runs.end() && found->second.owner == &state,
+            "the session has no partial run '", handle, "': it was never set up, or is over");
+    run = found->second.run;
   }
-  state_->runners.Clear();
-  state_->resources.reset();
+  const CallScope scope(state.options.threads);
+  try {
+    WithHandlesResolved(state.tensors, values, [&](Feeds feeds, bool) {
+      run->Continue(request, feeds, results, state.StartCall({}));
+    });
+  } catch (...) {
+    if (run->is_over()) EndPartialRun(handle);
+    throw;
+  }
+  if (run->is_over()) EndPartialRun(handle);
+  MakeExclusive(results);
+}
+
+void Session::EndPartialRun(std::string_view handle) {
+  std::shared_ptr<PartialRun> run;  // Freed outside the lock.
+  OpenSessions& open = OpenSessions::Get();
+  const std::lock_guard lock(open.mutex);
+  const auto found = open.partial_runs.find(handle);
+  if (found == open.partial_runs.end()) return;
+  run = std::move(found->second.run);
+  open.partial_runs.erase(found);
+}
+
+void Session::Close() { state_->Close(); }
+
+void Session::CloseAll() {
+  OpenSessions& open = OpenSessions::Get();
+  std::unique_lock lock(open.mutex);
+  const auto closers = open.closers;
+  lock.unlock();
+  for (const auto& [session, close] : closers) close();
 }
 
 }  // namespace tenon

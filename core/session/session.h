@@ -17,8 +17,14 @@ struct SessionOptions {
   // Reads a serialised ConfigProto. Throws INVALID_ARGUMENT if it does not parse.
   void ApplyConfigProto(std::string_view bytes);
 
+  // `optimize`, unless the environment forbids it.
+  bool ShouldOptimize() const;
+
   int threads = 0;  // The most that one run uses; 0 means every core.
   int64_t timeout_ms = 0;
+  int cpu_devices = 1;  // How many names the one CPU goes by.
+  bool allows_soft_placement = false;
+  bool logs_placement = false;
   // False runs the graph as written: no folding, fusion, reuse of weights or planned memory.
   // Setting the environment variable TENON_OPTIMIZE to 0 does the same for every session.
   bool optimize = true;
@@ -27,6 +33,8 @@ struct SessionOptions {
 struct RunOptions {
   // Reads a serialised RunOptions message. Throws INVALID_ARGUMENT if it does not parse.
   void ApplyProto(std::string_view bytes);
+  // For a run that starts now, on this thread.
+  Call StartCall(int64_t default_timeout_ms = 0) const;
 
   int64_t timeout_ms = 0;
   const std::atomic<bool>* cancelled = nullptr;
@@ -50,19 +58,32 @@ class Session {
 
   const std::shared_ptr<Graph>& graph() const { return graph_; }
 
-  // `values` has a tensor per feed, which is only borrowed. `results` receives a tensor per fetch
-  // that shares its elements with nothing.
+  const SessionOptions& options() const;
+
+  // `values` has a tensor per feed, which is only borrowed; a SessionHandle stands for the tensor
+  // that it names. `results` receives a tensor per fetch that shares its elements with nothing.
   void Run(const RunRequest& request, std::span<const Tensor* const> values,
            std::span<Tensor> results, const RunOptions& options = {});
 
-  // Waits for running calls, and frees all state. Later runs fail. It may be called again.
+  // See PartialRun. The handle names it until it is over or ended.
+  std::string BeginPartialRun(const RunRequest& request);
+  void ContinuePartialRun(std::string_view handle, const RunRequest& request,
+                          std::span<const Tensor* const> values, std::span<Tensor> results);
+  // Frees an unfinished partial run of any session. An unknown handle is ignored.
+  static void EndPartialRun(std::string_view handle);
+
+  // Throws CANCELLED once it is closed.
+  void RequireOpen() const;
+  // Waits for running calls, and frees all state. Loops that still run after a second are
+  // cancelled. Later runs fail. It may be called again.
   void Close();
+  static void CloseAll();
 
  private:
   struct State;
 
   std::shared_ptr<Graph> graph_;
-  std::unique_ptr<State> state_;
+  std::shared_ptr<State> state_;
 };
 
 // The sorted op types that the request may need and that we lack, function bodies included.

@@ -6,14 +6,8 @@ import pytest
 from harness import answers, check
 from harness.isolation import isolated
 
-# Tenon cannot yet differentiate functions, or keep tensors in a session under handles.
-NOT_YET = {
-    "SymbolicGradient",
-    "DeleteSessionTensor",
-    "GetSessionHandle",
-    "GetSessionHandleV2",
-    "GetSessionTensor",
-}
+# Tenon cannot yet differentiate functions.
+NOT_YET = {"SymbolicGradient"}
 
 # TensorFlow has no growing tables. The Python binding's tests cover their ops.
 TABLE_OPS = ("Kv", "InitializeKv", "EVGet", "BloomFilterAdmit")

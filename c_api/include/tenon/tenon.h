@@ -134,7 +134,8 @@ typedef struct TN_MemoryFile {
   size_t size;
 } TN_MemoryFile;
 
-/* The same, from files in memory, which are needed only during the call: assets are copied. */
+/* The same, from files in memory, which are needed only during the call: all but the checkpoint are
+ * copied. */
 TF_CAPI_EXPORT TF_Session* TN_LoadSessionFromMemory(const TF_SessionOptions* options,
                                                     const TF_Buffer* run_options,
                                                     const TN_MemoryFile* files, int num_files,

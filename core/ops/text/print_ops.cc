@@ -2,6 +2,7 @@
 #include <atomic>
 #include <cstdio>
 
+#include "core/base/log.h"
 #include "core/ops/text/numbers.h"
 #include "core/ops/text/strings.h"
 
@@ -140,6 +141,7 @@ Kernel PrintV2Cpu(const BindContext& c) {
           path = is_file ? stream.substr(kFileScheme.size()) : "", is_file](Step& s) {
     const std::string text = StrCat(s.in<TString>(0)->view(), end);
     if (is_file) return AppendToFile(path, text);
+    if (SendToLogListeners(text)) return;
     Write(stream == "stdout" ? stdout : stderr, text);
   };
 }

@@ -495,7 +495,8 @@ TF_CAPI_EXPORT void TF_DeleteSessionOptions(TF_SessionOptions* options);
 /* Sessions run in this process: making one with any target but "" or "local" is TF_UNIMPLEMENTED.
  */
 TF_CAPI_EXPORT void TF_SetTarget(TF_SessionOptions* options, const char* target);
-/* Takes the thread counts and the timeout from a serialised ConfigProto, and ignores the rest. */
+/* Takes the thread count, the timeout and the number of CPU devices from a serialised ConfigProto,
+ * and ignores the rest. */
 TF_CAPI_EXPORT void TF_SetConfig(TF_SessionOptions* options, const void* config, size_t length,
                                  TF_Status* status);
 
@@ -516,7 +517,8 @@ TF_CAPI_EXPORT TF_Session* TF_LoadSessionFromSavedModel(const TF_SessionOptions*
                                                         TF_Graph* graph, TF_Buffer* meta_graph_def,
                                                         TF_Status* status);
 
-/* Waits for running calls, and frees the variables and tables. Later runs fail. */
+/* Waits for running calls, and frees the variables, tables and kept tensors. Loops that still run
+ * after a second are cancelled. Later runs fail. */
 TF_CAPI_EXPORT void TF_CloseSession(TF_Session* session, TF_Status* status);
 /* Closes the session if it is still open. */
 TF_CAPI_EXPORT void TF_DeleteSession(TF_Session* session, TF_Status* status);
@@ -550,6 +552,7 @@ TF_CAPI_EXPORT void TF_SessionPRun(TF_Session* session, const char* handle, cons
                                    const TF_Output* outputs, TF_Tensor** output_values,
                                    int num_outputs, const TF_Operation* const* targets,
                                    int num_targets, TF_Status* status);
+/* Also frees what an unfinished run holds. */
 TF_CAPI_EXPORT void TF_DeletePRunHandle(const char* handle);
 
 /* ---- The deprecated session ----
@@ -562,8 +565,7 @@ TF_CAPI_EXPORT TF_DeprecatedSession* TF_NewDeprecatedSession(const TF_SessionOpt
                                                              TF_Status* status);
 TF_CAPI_EXPORT void TF_CloseDeprecatedSession(TF_DeprecatedSession* session, TF_Status* status);
 TF_CAPI_EXPORT void TF_DeleteDeprecatedSession(TF_DeprecatedSession* session, TF_Status* status);
-/* Drops the resources in these containers, or in the default one if none is named, from every
- * session, and closes the sessions. */
+/* Closes every session of the process, of both kinds, and so frees their resources. */
 TF_CAPI_EXPORT void TF_Reset(const TF_SessionOptions* options, const char** containers,
                              int num_containers, TF_Status* status);
 /* Adds the nodes of a serialised GraphDef, which may read those that were added before. */
@@ -626,7 +628,8 @@ TF_CAPI_EXPORT TF_Buffer* TF_GetRegisteredKernelsForOp(const char* op_type, TF_S
 
 /* ---- Logging ---- */
 
-/* `listener` is called, on any thread and until the process ends, with each line that an op logs.
+/* `listener` is called, on any thread and until the process ends, with what PrintV2 would
+ * have written to a standard stream.
  */
 TF_CAPI_EXPORT void TF_RegisterLogListener(void (*listener)(const char*));
 

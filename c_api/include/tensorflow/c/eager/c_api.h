@@ -132,7 +132,8 @@ TF_CAPI_EXPORT void TFE_DeleteOp(TFE_Op* op);
 /* The op owns the text, until it is reset or deleted. */
 TF_CAPI_EXPORT const char* TFE_OpGetName(const TFE_Op* op, TF_Status* status);
 TF_CAPI_EXPORT TFE_Context* TFE_OpGetContext(const TFE_Op* op, TF_Status* status);
-/* A full or partial device name. An op that asks for a device we lack runs on the CPU. */
+/* A full or partial name, such as "/cpu:0". If there is no such device, executing fails unless the
+ * ConfigProto allows soft placement. */
 TF_CAPI_EXPORT void TFE_OpSetDevice(TFE_Op* op, const char* device_name, TF_Status* status);
 /* The op owns the text, until its device changes. */
 TF_CAPI_EXPORT const char* TFE_OpGetDevice(const TFE_Op* op, TF_Status* status);
@@ -156,7 +157,9 @@ TF_CAPI_EXPORT TF_AttrType TFE_OpNameGetAttrType(TFE_Context* context,
                                                  const char* attr_name, unsigned char* is_list,
                                                  TF_Status* status);
 
-/* Setters copy their values. One that has no status reports a bad argument from TFE_Execute. */
+/* Setters copy their values. As in libtensorflow, an attribute keeps the first value that it gets,
+ * from a setter or from an input. One that has no status reports a bad argument from TFE_Execute.
+ */
 TF_CAPI_EXPORT void TFE_OpSetAttrString(TFE_Op* op, const char* attr_name, const void* value,
                                         size_t length);
 TF_CAPI_EXPORT void TFE_OpSetAttrInt(TFE_Op* op, const char* attr_name, int64_t value);
@@ -189,8 +192,8 @@ TF_CAPI_EXPORT void TFE_OpSetAttrFunctionList(TFE_Op* op, const char* attr_name,
                                               const TFE_Op** values, int num_values);
 
 /* Runs the op. `*num_retvals` gives the room in `retvals`, and receives the number of results,
- * which the caller deletes. With too little room nothing runs. On success the op lets go of its
- * inputs, and may be given new ones. */
+ * which the caller deletes; after a failure they are NULL. With too little room nothing runs. On
+ * success the op lets go of its inputs, and may be given new ones. */
 TF_CAPI_EXPORT void TFE_Execute(TFE_Op* op, TFE_TensorHandle** retvals, int* num_retvals,
                                 TF_Status* status);
 
