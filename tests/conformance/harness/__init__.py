@@ -2,7 +2,7 @@
 
 # ruff: noqa: F401
 
-from .cases import case, graph
+from .cases import case, differentiated, graph
 from .client import FAILED_PRECONDITION, INVALID_ARGUMENT, NOT_FOUND, OUT_OF_RANGE, UNIMPLEMENTED
 from .values import (
     ALL,

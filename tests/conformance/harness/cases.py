@@ -14,6 +14,7 @@ import numpy as np
 from . import values
 
 CASES_FOLDER = Path(__file__).resolve().parents[1] / "cases"
+GRADIENTS_FOLDER = CASES_FOLDER.with_name("gradients")
 # Change it when the oracle or what it records changes, to retire the cached answers.
 ORACLE_VERSION = "tensorflow 2.19.1, format 1"
 
@@ -38,6 +39,9 @@ class Case:
     post: Callable | None = None
     static: bool = True
     steps: dict | None = None
+    # For gradients: up to which order to compare, and whether with finite differences.
+    orders: int = 2
+    numeric: bool = False
 
     @functools.cached_property
     def key(self):
@@ -51,7 +55,7 @@ class Case:
 
 def case(op, /, *inputs, **keywords):
     """Declares a case of one op. Keywords are its attributes, or the README's options."""
-    names = ("rtol", "atol", "post", "static", "reference", "error")
+    names = ("rtol", "atol", "post", "static", "reference", "error", "orders", "numeric")
     options = {name: frozen(keywords.pop(name)) for name in names if name in keywords}
     declare(Case(op, declaring_line(), snapshot(inputs), snapshot(keywords), **options))
 
@@ -65,23 +69,28 @@ def graph(build=None, /, *, name=None, **options):
     return build
 
 
+def differentiated(build=None, /, **options):
+    """Declares a gradient case, for which `build(tf, run)` returns ys and xs."""
+    return graph(build, **options)
+
+
 def declare(new_case):
     declared.append(new_case)
     values.draws_for_case.clear()
 
 
 @functools.cache
-def load_family(family):
-    """The cases in cases/`family`.py."""
+def load_family(family, folder=CASES_FOLDER):
+    """The cases in `folder`/`family`.py."""
     declared.clear()
     values.draws_for_case.clear()
     with np.errstate(all="ignore"):
-        runpy.run_path(str(CASES_FOLDER / f"{family}.py"), run_name=f"cases.{family}")
+        runpy.run_path(str(folder / f"{family}.py"), run_name=f"{folder.name}.{family}")
     return list(declared)
 
 
-def families():
-    return sorted(path.stem for path in CASES_FOLDER.glob("[!_]*.py"))
+def families(folder=CASES_FOLDER):
+    return sorted(path.stem for path in folder.glob("[!_]*.py"))
 
 
 def declaring_line():
@@ -121,7 +130,8 @@ def frozen(function, copies=None):
 
 def is_written_in_cases(value):
     return isinstance(value, types.FunctionType) and (
-        Path(value.__code__.co_filename).parent in (CASES_FOLDER, CASES_FOLDER.parent)
+        Path(value.__code__.co_filename).parent
+        in (CASES_FOLDER, GRADIENTS_FOLDER, CASES_FOLDER.parent)
     )
 
 

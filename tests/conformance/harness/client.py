@@ -31,6 +31,10 @@ class Output(ctypes.Structure):
     _fields_ = (("oper", c_void_p), ("index", c_int))
 
 
+class Gradient(ctypes.Structure):
+    _fields_ = (("values", Output), ("indices", Output), ("dense_shape", Output))
+
+
 class Buffer(ctypes.Structure):
     _fields_ = (("data", c_void_p), ("length", c_size_t), ("deallocator", c_void_p))
 
@@ -49,6 +53,7 @@ PROTOTYPES = {  # The result, then the arguments.
     "NewBufferFromString": (P, S, SIZE), "DeleteBuffer": (None, P), "GetAllOpList": (P,),
     "NewImportGraphDefOptions": (P,), "DeleteImportGraphDefOptions": (None, P),
     "GraphImportGraphDef": (None, P, P, P, P),
+    "OperationName": (S, P), "AddGradients": (None, P, P, INT, P, INT, P, P, P),
     "GraphGetTensorNumDims": (INT, P, Output, P),
     "GraphGetTensorShape": (None, P, Output, P, INT, P),
     "NewSessionOptions": (P,), "DeleteSessionOptions": (None, P),
@@ -64,6 +69,8 @@ PROTOTYPES = {  # The result, then the arguments.
 TENON_PROTOTYPES = {
     "TN_NewProfile": (P,), "TN_DeleteProfile": (None, P), "TN_ProfileCount": (INT, P),
     "TN_ProfileAt": (ProfileEvent, P, INT),
+    "TN_OpGradientKind": (INT, S),
+    "TN_AddGradients": (None, P, S, P, P, INT, P, INT, P, INT, P, P),
     "TN_NewRunOptions": (P,), "TN_DeleteRunOptions": (None, P),
     "TN_RunOptionsSetProfile": (None, P, P),
     "TN_SessionRun": (None, *PROTOTYPES["SessionRun"][1:-1]),
@@ -162,6 +169,30 @@ class Graph(contextlib.AbstractContextManager):
         if not (oper := self.lib.GraphOperationByName(self.handle, node.encode())):
             raise StatusError(NOT_FOUND, f"no operation named {node}")
         return Output(oper, int(index or 0))
+
+    def outputs(self, names):
+        return (Output * len(names))(*map(self.output, names))
+
+    def name_of(self, output):
+        return output.oper and f"{self.lib.OperationName(output.oper).decode()}:{output.index}"
+
+    def add_gradients(self, ys, xs, seeds):
+        """The name of each x's dense gradient."""
+        lib, results = self.lib, (Output * len(xs))()
+        arguments = (self.outputs(ys), len(ys), self.outputs(xs), len(xs), self.outputs(seeds))
+        lib.checked(lambda status: lib.AddGradients(self.handle, *arguments, status, results))
+        return list(map(self.name_of, results))
+
+    def add_sparse_gradients(self, ys, xs, seeds):
+        """For each x, the names of its gradient's values, indices and shape, if it has them."""
+        lib, results = self.lib, (Gradient * len(xs))()
+        weights = (Gradient * len(ys))(*map(Gradient, self.outputs(seeds)))
+        lib.checked(
+            lib.TN_AddGradients, self.handle, None, self.outputs(ys), weights, len(ys),
+            self.outputs(xs), len(xs), None, 0, results,
+        )  # fmt: skip
+        parts = ((each.values, each.indices, each.dense_shape) for each in results)
+        return [list(filter(None, map(self.name_of, each))) for each in parts]
 
     def static_shape(self, name):
         """A list with -1 for unknown dimensions, or None for an unknown rank."""

@@ -170,16 +170,21 @@ def variants(node, feeds):
     return list(distinct.values())
 
 
+def op_node(op_def, inputs, attrs):
+    node = tf.compat.v1.NodeDef(name="op", op=op_def.name, input=inputs)
+    for attr in op_def.attr:
+        if attr.name in attrs:
+            write_attr(node.attr[attr.name], attr.type, attrs[attr.name])
+    return node
+
+
 def question(case):
     """Returns an Answer without outcomes, the names of the outputs, and the settled inputs."""
     op_def = op_def_registry.get(case.name)
     assert op_def is not None, f"TensorFlow has no op named {case.name}"
     groups, attrs = settle_inputs(op_def, case)
     feeds = {f"in{i}": x for i, x in enumerate(x for group in groups for x in group)}
-    node = tf.compat.v1.NodeDef(name="op", op=case.name, input=feeds)
-    for attr in op_def.attr:
-        if attr.name in attrs:
-            write_attr(node.attr[attr.name], attr.type, attrs[attr.name])
+    node = op_node(op_def, feeds, attrs)
     dtypes = {f"op:{i}": dtype for i, dtype in enumerate(output_dtypes(op_def, node))}
     fetches = [name for name, dtype in dtypes.items() if dtype in DTYPES]
     runs = [Run(feeds, fetches, [] if fetches else ["op"]) for _ in range(case.repeat)]
