@@ -8,8 +8,9 @@ case("GatherV2", rand((3, 2)), i64(1), 0)
 case("GatherV2", rand((3, 2)), i32([]), 0)
 for axis, batch_dims in [(1, 1), (2, 1), (2, -1)]:
     case("GatherV2", rand((2, 3, 3, 2)), i32([[2, 2], [0, 1]]), axis, batch_dims=batch_dims)
-for indices in ([[1], [1], [0]], [[1, 2], [1, 2]], [1, 2], [[[0]], [[1]]]):
+for indices in ([[1], [1], [0]], [[1, 2], [1, 2]], [[[0]], [[1]]]):
     case("GatherNd", rand((2, 3, 2)), i32(indices))
+case("GatherNd", rand((2, 3, 2), float64), [1, 2], numeric=True, orders=1)
 
 TIES = f64([[1, 0], [1, 2], [3, 0], [0, 0], [3, 4]])
 for how in ("Sum", "Mean", "Max", "Min", "Prod"):

@@ -21,8 +21,6 @@ THIRD = {"numeric": True, "orders": 3}
 for op in ("Conv2D", "DepthwiseConv2dNative"):
     case(op, image(2, 5, 4, 2), image(3, 2, 2, 3), **SAME)
     case(op, image(2, 5, 4, 2), image(3, 2, 2, 3), strides=[1] * 4, **EXPLICIT)
-    first = {"strides": [1] * 4, "dilations": [1, 1, 2, 1], "data_format": "NCHW"}
-    case(op, image(2, 2, 5, 4), image(2, 2, 2, 3), padding="VALID", **first, **THIRD)
 case("Conv2D", image(1, 4, 4, 4), image(3, 3, 2, 6), **SAME, **THIRD)
 case("Conv3D", image(1, 3, 4, 3, 2), image(2, 2, 2, 2, 3), **SAME_3D, **THIRD)
 case("Conv", image(2, 2, 4, 4, 2), image(3, 3, 2, 3), batch_dims=2, **SAME, numeric=True)
@@ -33,12 +31,24 @@ case("MaxPool", f32([[1, 1, 0], [0, 1, 1]]).reshape(1, 2, 3, 1), ksize=WINDOW, *
 case("MaxPool", distinct(2, 4, 4, 2), ksize=WINDOW, strides=[1] * 4, **EXPLICIT, **THIRD)
 case("MaxPoolV2", distinct(2, 4, 4, 2), WINDOW, [1, 2, 1, 1], padding="SAME", **THIRD)
 for op in ("MaxPool", "AvgPool"):
-    first = {"ksize": [1, 1, 2, 3], "strides": [1, 1, 2, 1], "data_format": "NCHW"}
-    case(op, distinct(2, 2, 4, 4), padding="SAME", **first, **THIRD)
     case(f"{op}3D", f32(distinct(1, 3, 3, 3, 2)), ksize=[1, 2, 2, 2, 1], **SAME_3D)
 for with_batch in (False, True):
     options = {"ksize": WINDOW, "include_batch_in_index": with_batch, "numeric": True}
     case("MaxPoolWithArgmax", distinct(2, 4, 4, 2), **SAME, **options)
+
+
+@differentiated(**THIRD)
+def channels_first(tf, run):
+    ops, x, filters = tf.raw_ops, run.feed(distinct(2, 4, 4, 4)), run.feed(image(2, 2, 4, 2))
+    window = {"strides": [1] * 4, "padding": "SAME", "data_format": "NCHW"}
+    return [
+        ops.Conv2D(input=x, filter=filters, dilations=[1, 1, 2, 1], **window),
+        ops.DepthwiseConv2dNative(input=x, filter=filters, dilations=[1, 1, 2, 1], **window),
+        ops.MaxPool(input=x, ksize=[1, 1, 2, 3], **window) ** 2,
+        ops.AvgPool(value=x, ksize=[1, 1, 2, 3], **window) ** 2,
+        ops.SpaceToDepth(input=x, block_size=2, data_format="NCHW"),
+        ops.DepthToSpace(input=x, block_size=2, data_format="NCHW"),
+    ], [x, filters]
 
 
 @differentiated(numeric=True)

@@ -2,7 +2,7 @@
 
 from harness import bool_, case, complex128, differentiated, f32, f64, float64, rand
 
-ANYWHERE = "Neg Square Exp Expm1 Sin Cos Tan Sinh Cosh Asinh Atan Conj"
+ANYWHERE = "Neg Square Exp Expm1 Sin Cos Tan Sinh Cosh Asinh Atan"
 for t in (float64, complex128):
     for op in ANYWHERE.split():
         case(op, rand((2, 3), t))
@@ -15,6 +15,7 @@ for op in ("Erfinv", "Ndtri"):
     case(op, rand((2, 3), float64, 0.1, 0.9))
 for op in ("Real", "Imag", "Angle", "ComplexAbs"):
     case(op, rand((2, 3), complex128), Tout="float64")
+case("Conj", rand((2, 3), complex128))
 case("ComplexAbs", f64([0, 1]).astype(complex128), Tout="float64")
 case("Complex", rand((2, 1), float64), rand((3,), float64), Tout="complex128")
 

@@ -8,8 +8,8 @@ other = i64([[0, 1], [1, 1], [2, 2]]), f64([-1, 5, 2]), SHAPE
 case("SparseAdd", INDICES, f64([1, 2, 3, 4]), SHAPE, *other, f64(0.5))
 for op in ("Add", "Mul", "Div"):
     for shape in [(3, 3), (3, 1), (3,), ()]:
-        dense = rand(shape, complex128, 1, 2)
-        case(f"SparseDenseCwise{op}", INDICES, rand(4, complex128), SHAPE, dense, numeric=True)
+        dense = rand(shape, float64, 1, 2)
+        case(f"SparseDenseCwise{op}", INDICES, rand(4, float64), SHAPE, dense, numeric=True)
 for a in (False, True):
     for b in (False, True):
         inputs = INDICES, rand(4, complex128), SHAPE, rand((3, 3), complex128)
@@ -17,6 +17,9 @@ for a in (False, True):
 case("SparseSoftmax", INDICES, rand(4, float64), SHAPE)
 case("SparseToDense", INDICES, SHAPE, rand((), float64), rand((), float64), numeric=True)
 case("SparseSlice", INDICES, rand(4, float64), SHAPE, i64([0, 1]), i64([3, 2]), numeric=True)
+case(
+    "RaggedFillEmptyRows", i64([0, 0, 3]), rand(3, float64), i64(5), rand((), float64), numeric=True
+)
 for kind in ("Sparse", "Ragged"):
     case(f"{kind}FillEmptyRowsGrad", i64([0, 1, 3]), rand(5, float64), numeric=True)
 

@@ -4,6 +4,7 @@ usage: python -m harness.gradient_oracle OP...     (reads the cases' keys from s
 """
 
 import contextlib
+import inspect
 import sys
 
 import numpy as np
@@ -30,6 +31,7 @@ from .oracle import CONFIG, Recorder
 v1 = tf.compat.v1
 # How TensorFlow declines: it has no rule, the rule gives up, or one of its ops has no kernel.
 REFUSALS = (LookupError, NotImplementedError, TypeError, ValueError, tf.errors.OpError)
+RENAMED = {"squeeze_dims": "axis"}
 
 
 def is_differentiable(tensor):
@@ -101,9 +103,11 @@ def eager_arguments(op_def, groups, attrs):
         for arg in op_def.input_arg
         for name in (arg.type_attr, arg.number_attr, arg.type_list_attr)
     }
-    arguments = {name: value for name, value in attrs.items() if name not in implied}
-    for arg, group in zip(op_def.input_arg, groups, strict=True):
-        arguments[arg.name] = group if arg.number_attr or arg.type_list_attr else group[0]
+    arguments = {RENAMED.get(name, name): attrs[name] for name in attrs.keys() - implied}
+    # Python renames some inputs too, but they come first.
+    names = inspect.signature(getattr(tf.raw_ops, op_def.name)).parameters
+    for name, arg, group in zip(names, op_def.input_arg, groups, strict=False):
+        arguments[name] = group if arg.number_attr or arg.type_list_attr else group[0]
     return arguments
 
 
@@ -124,11 +128,11 @@ def op_answer(case):
         ys = {f"op:{i}": y for i, y in outputs if is_differentiable(y)}
         if not ys or not xs:
             return "nothing is differentiable"
-        y_values = [np.asarray(y) for y in ys.values()]
+        y_values = [np.asarray(y.numpy()) for y in ys.values()]
         levels, seeds = draw_seeds(case.orders, y_values, [feeds[name] for name in xs])
 
         def evaluate(parts):
-            return [list(map(np.asarray, each)) for each in parts]
+            return [[np.asarray(x.numpy()) for x in each] for each in parts]
 
         with contextlib.suppress(*REFUSALS):
             weights = [tf.constant(seeds[name]) for name in levels[0].seeds]
@@ -177,6 +181,10 @@ def ops_between(ys, xs):
     return {op.type for op in between} | {node.op for each in functions for node in each.node_def}
 
 
+def zeros_like(tensor):
+    return np.zeros(tensor.shape, tensor.dtype.as_numpy_dtype)
+
+
 def graph_answer(case):
     (v1.disable_control_flow_v2 if case.v1 else v1.enable_control_flow_v2)()
     (v1.disable_resource_variables if case.v1 else v1.enable_resource_variables)()
@@ -194,7 +202,11 @@ def graph_answer(case):
                     session.run([*run.fetches, *run.targets], run.feeds)
                 return tf.nest.map_structure(np.asarray, session.run(fetches, feeds))
 
-        y_values, x_values = evaluate([ys, xs])
+        # Seeds need only shapes, so TensorFlow need not be able to run a numeric case.
+        if case.numeric and all(each.shape.is_fully_defined() for each in ys + xs):
+            y_values, x_values = tf.nest.map_structure(zeros_like, [ys, xs])
+        else:
+            y_values, x_values = evaluate([ys, xs])
         levels, seeds = draw_seeds(case.orders, y_values, x_values)
         targets, by = ys, sources
         for order, level in enumerate([] if case.numeric else levels):
