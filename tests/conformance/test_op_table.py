@@ -9,9 +9,6 @@ from harness.isolation import isolated
 # Tenon cannot yet differentiate functions.
 NOT_YET = {"SymbolicGradient"}
 
-# TensorFlow has no growing tables. The Python binding's tests cover their ops.
-TABLE_OPS = ("Kv", "InitializeKv", "EVGet", "BloomFilterAdmit")
-
 
 @pytest.fixture(scope="module")
 def registered(tmp_path_factory):
@@ -21,7 +18,7 @@ def registered(tmp_path_factory):
     path = tmp_path_factory.mktemp("ops") / "op_list.pb"
     path.write_bytes(op_list)
     differences = json.loads(answers.run_with_tensorflow("op_definitions", path))
-    return {op: lines for op, lines in differences.items() if not op.startswith(TABLE_OPS)}
+    return {op: lines for op, lines in differences.items() if not op.startswith(check.TABLE_OPS)}
 
 
 def require_none(problem, items):

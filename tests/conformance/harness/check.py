@@ -8,6 +8,9 @@ from .client import Graph, Library, Session, StatusError, tenon_path
 from .compare import mismatch
 from .isolation import Crash, isolated
 
+# TensorFlow has no growing tables. The Python binding's tests cover their ops.
+TABLE_OPS = ("Kv", "InitializeKv", "EVGet", "BloomFilterAdmit")
+
 
 @functools.cache
 def tenon():

@@ -7,7 +7,7 @@ import re
 import numpy as np
 
 from . import answers, values as v
-from .check import tenon
+from .check import TABLE_OPS, tenon
 from .client import Graph, Session, StatusError
 from .compare import mismatch
 from .gradient_cases import densified, load, own_cases, random_like
@@ -26,14 +26,14 @@ SINGLE, DOUBLE = (2e-3, 5e-3), (1e-5, 1e-6)
 
 @functools.cache
 def kinds():
-    """By op that Tenon runs: MISSING, STOPS or RULE."""
+    """By op that Tenon shares with TensorFlow: MISSING, STOPS or RULE."""
 
     def ask(_):
         return {op: tenon().TN_OpGradientKind(op.encode()) for op in op_names(tenon().op_list())}
 
     (result,) = isolated(ask, [None])
     assert isinstance(result, dict), result
-    return result
+    return {op: kind for op, kind in result.items() if not op.startswith(TABLE_OPS)}
 
 
 def op_names(op_list):
