@@ -4,7 +4,6 @@
 #include <pybind11/pybind11.h>
 
 #include <cstdint>
-#include <span>
 #include <string_view>
 #include <utility>
 
@@ -132,9 +131,20 @@ py::handle DTypeObject(TF_DataType type);
 TF_DataType DTypeNumber(py::handle dtype);
 // A `tenon.TensorShape`. -1 stands for an unknown rank or dimension.
 py::object ShapeObject(const int64_t* dims, int num_dims);
+// Its tuple of dimensions, or None; null for any other object.
+py::object DimsOf(py::handle shape);
+
+// Copies Python data or an array into a tensor of `type`, or of its default type if that is 0. Null
+// unless the case is a common one; `tenon._core.arrays` has all the rules.
+Owned<TFE_TensorHandle> Convert(py::handle value, TF_DataType type);
 
 // ---- NumPy ----
 
+bool IsArray(py::handle value);
+// As Convert, for an array that needs no cast.
+Owned<TFE_TensorHandle> CopyArray(py::handle value, TF_DataType type);
+// A read-only array that keeps an EagerTensor, and shares its elements unless they are strings.
+py::object ViewOf(py::handle eager_tensor);
 // The dtype of the arrays that hold such tensors, or None.
 py::handle NumpyDType(TF_DataType type);
 // Null unless `value` is an EagerTensor or a C-ordered array of that type, in which strings are

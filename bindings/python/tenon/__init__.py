@@ -1,8 +1,4 @@
-"""A small, fast runtime for TensorFlow models, under TensorFlow's names.
-
-model = tenon.saved_model.load("path/to/model")
-outputs = model.signatures["serving_default"](x=array)
-"""
+"""A small, fast runtime with TensorFlow's API: write `import tenon as tf`."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -15,12 +11,44 @@ from tenon import (
     nest as nest,
     saved_model as saved_model,
 )
-from tenon._core.shapes import TensorShape as TensorShape
-from tenon._core.specs import TensorSpec as TensorSpec
-from tenon._tensor import (
-    Tensor as Tensor,
+from tenon._core.context import (
+    executing_eagerly as executing_eagerly,
+    init_scope as init_scope,
+    inside_function as inside_function,
+)
+from tenon._core.convert import (
     constant as constant,
+    constant_value as _constant_value,
     convert_to_tensor as convert_to_tensor,
+    is_tensor as is_tensor,
+    register_tensor_conversion_function as register_tensor_conversion_function,
+)
+from tenon._core.custom_gradient import custom_gradient as custom_gradient
+from tenon._core.indexed_slices import (
+    IndexedSlices as IndexedSlices,
+    IndexedSlicesSpec as IndexedSlicesSpec,
+)
+from tenon._core.module import Module as Module
+from tenon._core.shapes import TensorShape as TensorShape
+from tenon._core.sparse_tensor import (
+    SparseTensor as SparseTensor,
+    SparseTensorSpec as SparseTensorSpec,
+)
+from tenon._core.specs import (
+    TensorSpec as TensorSpec,
+    TypeSpec as TypeSpec,
+    type_spec_from_value as type_spec_from_value,
+)
+from tenon._core.tape import (
+    GradientTape as GradientTape,
+    UnconnectedGradients as UnconnectedGradients,
+    stop_gradient as stop_gradient,
+)
+from tenon._core.tensor import Tensor as Tensor
+from tenon._core.variable import (
+    Variable as Variable,
+    VariableAggregation as VariableAggregation,
+    VariableSynchronization as VariableSynchronization,
 )
 from tenon.dtypes import (
     DType as DType,
@@ -54,16 +82,15 @@ from tenon.dtypes import (
 
 __version__ = _native.version
 
+get_static_value = _constant_value
+
 # The rest loads when it is first used: every public submodule, these names from their modules, and
 # the everyday functions.
-_LAZY = {
-    "TypeSpec": "tenon._core.specs",
-}
+_LAZY: dict[str, str] = {}
 _EVERYDAY = "tenon._ops.top_level"
 
 if TYPE_CHECKING:
-    from tenon import raw_ops as raw_ops
-    from tenon._core.specs import TypeSpec as TypeSpec
+    from tenon import experimental as experimental, raw_ops as raw_ops
 else:
 
     def _submodules() -> list[str]:

@@ -3,11 +3,13 @@
 from collections.abc import Iterable
 from typing import Any, NoReturn
 
-from numpy.typing import NDArray
+import numpy as np
 
 from tenon import _native, errors
+from tenon._core import arrays, convert
+from tenon._core.operators import Operators
 from tenon._core.specs import TensorSpec
-from tenon._tensor import Tensor, to_array
+from tenon._core.tensor import Tensor
 
 
 class ArgumentError(errors.InvalidArgumentError, TypeError):
@@ -57,11 +59,11 @@ class Signature:
 
         A C-ordered array of the right dtype is read where it lies, and is never changed or kept.
         """
-        outputs = None if args else self._run(kwargs, Tensor)
+        outputs = None if args else self._run(kwargs)
         if outputs is None:
             named = self._name_argument(args, kwargs) if args else kwargs
-            arrays = {name: self._convert(name, value) for name, value in named.items()}
-            outputs = self._run(arrays, Tensor)
+            values = {name: self._convert(name, value) for name, value in named.items()}
+            outputs = self._run(values)
             assert outputs is not None
         return outputs
 
@@ -70,16 +72,18 @@ class Signature:
             self._refuse(f"takes its inputs by name: {_quoted(self._inputs)}")
         return dict(zip(self._inputs, args))
 
-    def _convert(self, name: str, value: Any) -> NDArray[Any]:
+    def _convert(self, name: str, value: Any) -> Any:
         spec = self._inputs.get(name)
         if spec is None:
             self._refuse(f"has no input {name!r}; its inputs are {_quoted(self._inputs)}")
-        if isinstance(value, Tensor):
+        if isinstance(value, Operators):
             if value.dtype is not spec.dtype:
                 self._refuse(f"needs {spec.dtype.name} for {name!r}, but got {value.dtype.name}")
-            return value._array
+            return convert.to_eager(value)
         try:
-            return to_array(value, spec.dtype)
+            if isinstance(value, np.ndarray):
+                return arrays.to_array(value, spec.dtype)[0]
+            return convert.to_eager(value, spec.dtype)
         except (TypeError, ValueError) as error:
             self._refuse(f"cannot take its input {name!r}: {error}")
 

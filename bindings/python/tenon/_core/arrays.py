@@ -46,7 +46,7 @@ class _Survey:
             if not self.leaves:
                 self.first_dtype = dtype
             self._add(array, _kind_of_dtype(dtype))
-            return array.shape
+            return tuple(array.shape)
         for cls, kind in _PYTHON_KINDS:
             if isinstance(value, cls):
                 self._add(value, kind)
@@ -120,7 +120,10 @@ def _strings(items: Sequence[Any], shape: tuple[int, ...]) -> NDArray[Any]:
 
 
 def _from_sequences(value: Any, dtype: dtypes.DType | None) -> tuple[NDArray[Any], dtypes.DType]:
-    survey = _Survey(value)
+    try:
+        survey = _Survey(value)
+    except ValueError as error:
+        raise ValueError(f"expected {dtype.name}, but {error}" if dtype else error) from None
     if dtype is None:
         dtype = survey.default_dtype()
     kind = _kind_of_dtype(dtype)

@@ -119,10 +119,16 @@ def current_name_scope() -> str:
 
 
 @contextlib.contextmanager
-def _eager_name_scope(scope: str) -> Iterator[None]:
-    outer, state.name_scope = state.name_scope, scope
+def name_scope(name: str) -> Iterator[str]:
+    """Adds `name` to that prefix, and yields it. A name that is such a prefix replaces it."""
+    if (graph := current_graph()) is not None:
+        with graph.name_scope(name) as scope:
+            yield scope
+        return
+    outer = state.name_scope
+    state.name_scope = f"{outer}{name}/" if name and not name.endswith("/") else name
     try:
-        yield
+        yield state.name_scope
     finally:
         state.name_scope = outer
 
@@ -136,13 +142,13 @@ def init_scope() -> Iterator[None]:
     from tenon._core import tape
 
     scope, graph = current_name_scope(), graph_outside_functions()
-    with graph_scope(graph), tape.stop_recording():
-        if graph is None:
-            with _eager_name_scope(scope):
-                yield
-        else:
-            with graph.name_scope(scope), graph.control_dependencies(None):
-                yield
+    with (
+        graph_scope(graph),
+        tape.stop_recording(),
+        name_scope(scope),
+        contextlib.nullcontext() if graph is None else graph.control_dependencies(None),
+    ):
+        yield
 
 
 def disable_eager_execution() -> None:

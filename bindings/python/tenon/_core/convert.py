@@ -1,5 +1,6 @@
 """Conversion to tensors, by TensorFlow's rules."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +10,7 @@ from tenon import _native, dtypes, raw_ops
 from tenon._core import arrays, context
 from tenon._core.composite import CompositeTensor
 from tenon._core.operators import Operators
-from tenon._core.shapes import Dimension, TensorShape
+from tenon._core.shapes import Dimension, TensorShape, unknown_shape
 from tenon._core.tensor import EagerTensor, Tensor
 
 Conversion = Callable[..., Any]
@@ -162,12 +163,9 @@ def convert_to_tensor(
         if type(value) is EagerTensor and (graph := context.current_graph()) is not None:
             return graph.capture(value)  # type: ignore[no-any-return]
         return value
-    if dtype is None and dtype_hint is not None and not is_tensor(value):
-        if not isinstance(value, list | tuple) or _first_tensor(value) is None:
-            try:
-                return _convert(value, dtypes.as_dtype(dtype_hint).base_dtype, name)
-            except (TypeError, ValueError):
-                pass
+    if dtype is None and dtype_hint is not None and _first_tensor((value,)) is None:
+        with contextlib.suppress(TypeError, ValueError):
+            return _convert(value, dtypes.as_dtype(dtype_hint).base_dtype, name)
     return _convert(value, dtype, name)
 
 
@@ -194,10 +192,19 @@ def constant_value(tensor: Any, partial: bool = False) -> Any:
     return value
 
 
+def constant_value_as_shape(tensor: Any) -> TensorShape:
+    """Returns what is known of the shape that an integer vector holds."""
+    if isinstance(tensor, Tensor) and hasattr(tensor, "_value_as_shape"):
+        return tensor._value_as_shape()  # type: ignore[no-any-return]
+    if (value := constant_value(tensor)) is None:
+        return unknown_shape(tensor.shape[0])
+    return TensorShape([None if dim < 0 else dim for dim in np.ravel(value)])
+
+
 def _from_shape(
     value: Any, dtype: Any = None, name: str | None = None, as_ref: bool = False
 ) -> Any:
-    dims = value.value if isinstance(value, Dimension) else value.as_list()
+    dims: Any = value.value if isinstance(value, Dimension) else value.as_list()
     if None in np.ravel(dims):
         raise ValueError(f"{value!r} is not fully known, so it cannot become a tensor")
     if dtype not in (None, dtypes.int32, dtypes.int64):

@@ -112,9 +112,8 @@ def _check_for_graph(op: OpDef, lists: list[list[Tensor]], attrs: dict[str, Any]
         wanted = arg.dtype or attrs.get(arg.type_attr)
         for tensor in tensors:
             if wanted is not None and tensor.dtype.base_dtype is not wanted:
-                raise TypeError(
-                    f"{op.name} needs {wanted.name} for {arg.keyword!r}, but got {tensor.dtype.name}"
-                )
+                got = tensor.dtype.name
+                raise TypeError(f"{op.name} needs {wanted.name} for {arg.keyword!r}, but got {got}")
             if arg.is_ref and not tensor.dtype._is_ref_dtype:
                 raise TypeError(f"{op.name} needs a reference variable for {arg.keyword!r}")
     for name, value in attrs.items():
@@ -137,6 +136,12 @@ def _normalize_attrs(op: OpDef, attrs: Mapping[str, Any]) -> dict[str, Any]:
     return normalized
 
 
+def _register_function(function: Any) -> Any:
+    if hasattr(function, "add_to_graph"):
+        function.add_to_graph()
+    return getattr(function, "name", function)
+
+
 def _run(op: OpDef, lists: list[list[Any]], attrs: dict[str, Any]) -> list[Tensor]:
     if any(arg.is_ref for arg in (*op.inputs, *op.outputs)):
         raise RuntimeError(f"{op.name} works on references, which exist only in a graph")
@@ -144,6 +149,9 @@ def _run(op: OpDef, lists: list[list[Any]], attrs: dict[str, Any]) -> list[Tenso
     for tensor in tensors:
         if not isinstance(tensor, EagerTensor):
             raise TypeError(f"{op.name} cannot run at once on {tensor!r}, which is symbolic")
+    for attr in op.attrs.values():
+        if "func" in attr.kind and attr.name in attrs:
+            attrs[attr.name] = nest.map_structure(_register_function, attrs[attr.name])
     return raw_op(op.name).run(tensors, attrs)
 
 
@@ -209,7 +217,7 @@ class _Fallback:
             return outputs or operation or (outputs if op.outputs else None)
         layout: list[Any] = []
         for arg in op.outputs:
-            length = attrs.get(name := arg.number_attr or arg.type_list_attr)
+            length: Any = attrs.get(name := arg.number_attr or arg.type_list_attr)
             if arg.is_list and length is None:
                 length = op.attrs[name].default
             layout.append([0] * length if arg.number_attr else length)

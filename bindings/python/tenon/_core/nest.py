@@ -80,7 +80,7 @@ def _keys(structure: Any, count: int) -> Sequence[Any]:
         return [field.name for field in structure.__attrs_attrs__]
     if kind in (_COMPOSITE, _SPEC):
         return [_spec_of(structure).value_type.__name__]
-    return structure._fields if is_namedtuple(structure) else range(count)  # type: ignore[no-any-return]
+    return structure._fields if is_namedtuple(structure) else range(count)
 
 
 def _spec_of(value: Any) -> Any:
@@ -173,7 +173,7 @@ def _outline(structure: Any) -> str:
 
 def _have_like_types(a: Any, b: Any) -> bool:
     if is_namedtuple(a) and is_namedtuple(b):
-        return plain_type(a).__name__ == plain_type(b).__name__ and a._fields == b._fields
+        return (plain_type(a).__name__, a._fields) == (plain_type(b).__name__, b._fields)
     # A named tuple may stand for a plain one, and any mapping for another.
     return plain_type(a) is plain_type(b) or any(
         isinstance(a, cls) and isinstance(b, cls) for cls in (list, Mapping)

@@ -3,16 +3,18 @@
 import dataclasses
 import functools
 import keyword
-import struct
-from collections.abc import Iterator
 from typing import Any
+
+import numpy as np
 
 from tenon import _native, dtypes
 from tenon._core.op_keywords import KEYWORDS
-from tenon._core.shapes import TensorShape
 
 # The default of an attribute that has none.
 REQUIRED: Any = object()
+
+# By TF_AttrType.
+_KINDS = ("string", "int", "float", "bool", "type", "shape", "tensor", "placeholder", "func")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,105 +67,35 @@ class OpDef:
         return sorted(attrs, key=lambda attr: attr.default is not REQUIRED)
 
 
-def _varint(data: bytes, at: int) -> tuple[int, int]:
-    value = shift = 0
-    while True:
-        value |= (data[at] & 0x7F) << shift
-        at, shift = at + 1, shift + 7
-        if data[at - 1] < 0x80:
-            return value - (value >> 63 << 64), at
-
-
-def _fields(data: bytes) -> Iterator[tuple[int, Any]]:
-    """Yields the numbers and values of a message that the library itself serialised."""
-    at = 0
-    while at < len(data):
-        tag, at = _varint(data, at)
-        value, end = (4, at) if tag & 7 == 5 else _varint(data, at)
-        if tag & 7 == 0:
-            at = end
-            yield tag >> 3, value
-        else:
-            at = end + value
-            yield tag >> 3, data[end:at]
-
-
-def _integers(value: int | bytes) -> Iterator[int]:
-    if isinstance(value, int):
-        yield value
-        return
-    at = 0
-    while at < len(value):
-        item, at = _varint(value, at)
-        yield item
-
-
-def _shape(data: bytes) -> TensorShape:
-    if dict(_fields(data)).get(3):
-        return TensorShape(None)
-    sizes = [dict(_fields(dim)).get(1, 0) for number, dim in _fields(data) if number == 2]
-    return TensorShape([None if size < 0 else size for size in sizes])
-
-
-def _items(number: int, value: Any) -> list[Any]:
-    """Reads a field that AttrValue and its ListValue number alike."""
-    if number == 4:
-        return [float(f"{item:.7g}") for (item,) in struct.iter_unpack("<f", value)]
-    if number in (3, 5, 6):
-        return list(map({3: int, 5: bool, 6: dtypes.as_dtype}[number], _integers(value)))  # type: ignore[arg-type]
-    return [value if number == 2 else _shape(value) if number == 7 else None]
-
-
-def _attr_value(data: bytes) -> Any:
-    for number, value in _fields(data):
-        if number != 1:
-            return _items(number, value)[0]
-        return [item for field in _fields(value) for item in _items(*field)]
-    return []
-
-
 def _keyword(op: str, name: str) -> str:
     name = KEYWORDS.get(op, {}).get(name, name)
     return f"{name}_" if keyword.iskeyword(name) or name == "name" else name
 
 
-def _arg(op: str, data: bytes) -> Arg:
-    fields = dict(_fields(data))
-    name, type_attr, number_attr, type_list_attr = (
-        fields.get(number, b"").decode() for number in (1, 4, 5, 6)
-    )
-    dtype = dtypes.as_dtype(fields[3]) if fields.get(3) else None
-    is_ref = bool(fields.get(16))
-    return Arg(name, _keyword(op, name), dtype, type_attr, number_attr, type_list_attr, is_ref)
-
-
-def _attr(op: str, data: bytes) -> Attr:
-    fields = dict(_fields(data))
-    name = fields[1].decode()
-    default = _attr_value(fields[3]) if 3 in fields else REQUIRED
-    allowed = _attr_value(fields.get(7, b""))
-    return Attr(name, _keyword(op, name), fields[2].decode(), default, allowed)
+def _attr(op: str, name: str, number: int, is_list: bool, default: Any, allowed: Any) -> Attr:
+    kind = _KINDS[number]
+    if default is None:
+        default = REQUIRED
+    elif kind == "float":
+        default = [float(str(np.float32(item))) for item in default]  # As it was written.
+    if default is not REQUIRED and not is_list:
+        default = default[0]
+    return Attr(name, _keyword(op, name), f"list({kind})" if is_list else kind, default, allowed)
 
 
 @functools.lru_cache(maxsize=4096)
 def find(op_type: str) -> OpDef | None:
     """Returns the definition of an op, or None if the library lacks it."""
-    data = _native.op_def(op_type) if op_type.isidentifier() else None
-    if data is None:
+    info = _native.op_info(op_type) if op_type.isidentifier() else None
+    if info is None:
         return None
-    fields = list(_fields(data))
-    attrs = [_attr(op_type, value) for number, value in fields if number == 4]
-    return OpDef(
-        op_type,
-        inputs=[_arg(op_type, value) for number, value in fields if number == 2],
-        outputs=[_arg(op_type, value) for number, value in fields if number == 3],
-        attrs={attr.name: attr for attr in attrs},
-        is_stateful=(17, 1) in fields,
+    inputs, outputs = (
+        [Arg(name, _keyword(op_type, name), *rest) for name, *rest in args] for args in info[:2]
     )
+    attrs = {attr[0]: _attr(op_type, *attr) for attr in info[2]}
+    return OpDef(op_type, inputs, outputs, attrs, is_stateful=info[3])
 
 
-@functools.cache
 def names() -> list[str]:
     """Returns the name of every op, in order."""
-    ops = (dict(_fields(op))[1].decode() for _, op in _fields(_native.op_list()))
-    return sorted(name for name in ops if not name.startswith("_"))
+    return [name for name in _native.op_names() if not name.startswith("_")]

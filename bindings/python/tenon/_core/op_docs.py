@@ -16,7 +16,7 @@ _STUB_HEADER = """\
 # ruff: noqa
 # fmt: off
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any as _Any, NamedTuple
 
 from tenon._core.tensor import Tensor
 """
@@ -79,20 +79,20 @@ def docstring(op: OpDef) -> str:
 
 def _annotation(attr: Attr) -> str:
     if attr.kind.startswith("list("):
-        text = "Iterable[Any]"
-    elif (text := _ATTR_TYPES.get(attr.kind, "Any")) == "Any":
-        return text if attr.default is REQUIRED else "Any = ..."
+        text = "Iterable[_Any]"
+    elif (text := _ATTR_TYPES.get(attr.kind, "_Any")) == "_Any":
+        return text if attr.default is REQUIRED else "_Any = ..."
     return text if attr.default is REQUIRED else f"{text} | None = ..."
 
 
 def _stub_of(op: OpDef) -> str:
     results = ["list[Tensor]" if arg.is_list else "Tensor" for arg in op.outputs]
-    result, prelude = results[0] if results else "Any", ""
+    result, prelude = results[0] if results else "_Any", ""
     if len(results) > 1:
         result = f"_{op.name}"
         fields = ", ".join(f'("{arg.keyword}", {kind})' for arg, kind in zip(op.outputs, results))
         prelude = f'{result} = NamedTuple("{result}", [{fields}])\n'
-    parameters = [f"{arg.keyword}: Any" for arg in op.inputs]
+    parameters = [f"{arg.keyword}: _Any" for arg in op.inputs]
     parameters += [f"{attr.keyword}: {_annotation(attr)}" for attr in op.explicit_attrs]
     parameters.append("name: str | None = None")
     return f"{prelude}def {op.name}(*, {', '.join(parameters)}) -> {result}: ..."

@@ -49,7 +49,7 @@ def _binary(name: str, compute: _Binary) -> tuple[_Binary, _Binary]:
 
 
 def _dtype_of(x: Any, y: Any) -> dtypes.DType:
-    return (x if isinstance(x, Operators) else y).dtype  # type: ignore[no-any-return]
+    return (x if isinstance(x, Operators) else y).dtype
 
 
 def _add(x: Any, y: Any) -> "Tensor":

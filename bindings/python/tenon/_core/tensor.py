@@ -81,7 +81,7 @@ class Tensor(Operators):
         return None
 
     def _compares_elements(self) -> bool:
-        return self.graph.building_function and context.executing_eagerly_outside_functions()  # type: ignore[no-any-return]
+        return self.graph.building_function and context.executing_eagerly_outside_functions()
 
     def _refuse(self, use: str, advice: str) -> NoReturn:
         raise errors.OperatorNotAllowedInGraphError(

@@ -163,12 +163,12 @@ class DictWrapper(_Container, dict[Any, Any]):
             self[key] = default
         return self[key]
 
-    def __ior__(self, other: Any) -> Self:  # type: ignore[override,misc]
+    def __ior__(self, other: Any) -> Self:  # type: ignore[misc]
         self.update(other)
         return self
 
 
-class OrderedDictWrapper(DictWrapper, collections.OrderedDict[Any, Any]):  # type: ignore[misc]
+class OrderedDictWrapper(DictWrapper, collections.OrderedDict[Any, Any]):
     """An OrderedDict whose children are named by their keys."""
 
     _plain_type = collections.OrderedDict

@@ -1,9 +1,7 @@
-from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
-from numpy.typing import NDArray
+from tenon._core.tensor import Tensor
 
-_T = TypeVar("_T")
 # A name, a TF_DataType, and dimensions (-1 if unknown) or None.
 _TensorInfo: TypeAlias = tuple[str, int, list[int] | None]
 
@@ -19,11 +17,9 @@ class Signature:
     @property
     def outputs(self) -> list[_TensorInfo]: ...
     def unsupported_ops(self) -> list[str]: ...
-    # Runs nothing and returns None unless each item names an input and is a C-ordered array of its
-    # dtype. The dict keeps the arrays alive during the run, so no other thread may have it.
-    def run(
-        self, arrays: dict[str, Any], wrap: Callable[[NDArray[Any]], _T], /
-    ) -> dict[str, _T] | None: ...
+    # Runs nothing and returns None unless each item names an input and is an eager tensor or a
+    # C-ordered array of its dtype. The dict keeps them alive, so no other thread may have it.
+    def run(self, values: dict[str, Any], /) -> dict[str, Tensor] | None: ...
 
 class Model:
     def __init__(self, path: bytes, tags: list[str], threads: int, optimize: bool, /) -> None: ...

@@ -1,4 +1,6 @@
-"""How many threads a run may use. A change applies to the models that are loaded after it."""
+"""How many threads a run may use. A change does not reach models that are already loaded."""
+
+from tenon import _native
 
 _limits = {"intra": 0, "inter": 0}
 
@@ -12,6 +14,7 @@ def _set(kind: str, num_threads: int) -> None:
 def set_intra_op_parallelism_threads(num_threads: int) -> None:
     """Sets the most threads that one run uses. 0, the default, means every core."""
     _set("intra", num_threads)
+    _native.set_threads(num_threads)
 
 
 def get_intra_op_parallelism_threads() -> int:
