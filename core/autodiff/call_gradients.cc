@@ -100,7 +100,7 @@ void CallGradient(NodeGradient& n) {
   const TypedOp& op = n.g.op();
   FunctionName function = CalledFunctions(op).front();
   if (!IsDirectCall(op) && op.name == "SymbolicGradient") {
-    const auto expanded = ExpandSymbolicGradient(owner, op);
+    const auto expanded = ExpandSymbolicGradient(n.job, owner, op);
     owner.AddFunctionWithCallees(expanded);
     function = {expanded->name(), {}};
   }
@@ -129,8 +129,9 @@ void CallGradient(NodeGradient& n) {
   SetInputGradients(n, 0, std::move(gradients));
 }
 
-std::shared_ptr<const Function> ExpandSymbolicGradient(const Graph& owner, const TypedOp& op) {
+std::shared_ptr<const Function> ExpandSymbolicGradient(Job& job, const Graph& owner, const TypedOp& op) {
   const FunctionName& function = op.attrs.Function("f");
+  const Job::Nesting nesting(job, StrCat("the gradient of ", function.name));
   Graph graph(owner.ops());
   graph.functions() = owner.functions();
   graph.gradients() = owner.gradients();
@@ -151,7 +152,6 @@ std::shared_ptr<const Function> ExpandSymbolicGradient(const Graph& owner, const
     request.ys.push_back(GraphBuilder::OutputOf(ys[i]));
     request.seeds.push_back(SeedFor(ys[i], dys[i]));
   }
-  Job job;
   const std::vector<Gradient> gradients = AddGradients(job, builder, std::move(request));
   Values results;
   for (size_t i = 0; i < xs.size(); ++i) {

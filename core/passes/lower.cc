@@ -1,8 +1,10 @@
 #include "core/passes/lower.h"
 
 #include <algorithm>
+#include <list>
 #include <map>
 
+#include "core/autodiff/call_gradients.h"
 #include "core/graph/function.h"
 #include "core/ops/state/session_tensors.h"
 #include "core/passes/branch.h"
@@ -19,13 +21,15 @@ constexpr int64_t kMaxNodes = 4'000'000;
 
 // What all the bodies of one module share.
 struct Context {
-  const Graph& owner;
+  const Graph* owner;  // Has the functions.
   Resources& resources;
   FrozenVariables* frozen;  // Null when not optimising.
   Module& module;
   std::vector<std::string> call_stack = {};
   std::map<std::string, Body*> recursive_bodies = {};
   int64_t nodes_lowered = 0;
+  // Each is the one before, with the functions that a SymbolicGradient stands for.
+  std::list<Graph> extended_owners = {};
 };
 
 bool IsIdentity(const TypedOp& op) {
@@ -214,7 +218,20 @@ class GraphLowering {
     if (routing.ends_with("While")) return LowerWhile(site);
     if (routing.ends_with("If")) return LowerBranches(site, Routing::kIf);
     if (routing.ends_with("Case")) return LowerBranches(site, Routing::kCase);
+    if (routing == "SymbolicGradient") return LowerSymbolicGradient(site);
     return LowerCall(site, CalledFunctions(op).front(), 0);
+  }
+
+  std::vector<Edge> LowerSymbolicGradient(Site& site) {
+    const Graph& owner = *context_.owner;
+    autodiff::Job job;
+    const auto function = autodiff::ExpandSymbolicGradient(job, owner, *site.node.op);
+    Graph& extended = context_.extended_owners.emplace_back(owner.ops());
+    extended.functions() = owner.functions();
+    extended.gradients() = owner.gradients();
+    extended.AddFunctionWithCallees(function);
+    context_.owner = &extended;
+    return LowerCall(site, {function->name(), {}}, 0);
   }
 
   Edge LowerConst(const Site& site) {
@@ -344,7 +361,7 @@ class GraphLowering {
 
   std::shared_ptr<const FunctionBody> Callee(const Site& site, const FunctionName& function,
                                              int first_argument) const {
-    auto body = Instantiate(context_.owner, function);
+    auto body = Instantiate(*context_.owner, function);
     CheckTypes(function.name, "argument", body->arguments,
                std::span(site.node.op->inputs).subspan(first_argument));
     return body;
@@ -479,7 +496,7 @@ Lowered Lower(const Graph& graph, const LowerRequest& request, Resources& resour
   Lowered lowered;
   do {
     lowered.module.clear();
-    Context context{graph, resources, request.optimize ? &frozen : nullptr, lowered.module};
+    Context context{&graph, resources, request.optimize ? &frozen : nullptr, lowered.module};
     Body& body = lowered.module.emplace_back();
     Emitter emitter(body, resources, context.frozen);
     std::vector<Edge> fed;

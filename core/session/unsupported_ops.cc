@@ -16,6 +16,8 @@ std::vector<std::string> UnsupportedOps(const Graph& graph, const RunRequest& re
     for (const ScheduleItem& item : Schedule(nodes, part.feeds, part.fetches, part.targets)) {
       if (item.node->op->def == nullptr) unsupported.insert(item.node->op->name);
       for (FunctionName& function : CalledFunctions(*item.node->op)) {
+        // SymbolicGradient may name an op.
+        if (graph.ops().Find(function.name) != nullptr) continue;
         if (seen_functions.insert(function.name).second) pending.push_back(std::move(function));
       }
     }

@@ -42,6 +42,13 @@ void WhileShape(ShapeContext& c) {
   DeclaredOutputShapes(c);
 }
 
+void SymbolicGradientShape(ShapeContext& c) {
+  Require(c.num_outputs() <= c.num_inputs(), "it has more outputs than inputs");
+  for (int i = 0; i < c.num_outputs(); ++i) {
+    if (c.dtype(i) != DType::kResource) c.SetOutput(i, c.Input(i));
+  }
+}
+
 constexpr OpSpec EngineOp(const char* signature, const char* attrs, void (*shape)(ShapeContext&),
                           Effect effect = Effect::kPure) {
   return {
@@ -83,6 +90,8 @@ constexpr OpSpec kOps[] = {
     EngineOp("PartitionedCall(args: Tin) -> (output: Tout)", kCallAttrs, UnknownOutputs),
     EngineOp("StatefulPartitionedCall(args: Tin) -> (output: Tout)", kCallAttrs, UnknownOutputs,
              Effect::kOther),
+    EngineOp("SymbolicGradient(input: Tin) -> (output: Tout)",
+             "Tin: list(type) >= 1; Tout: list(type) >= 1; f: func", SymbolicGradientShape),
     EngineOp("StatelessIf(cond: Tcond, input: Tin) -> (output: Tout)", kIfAttrs,
              DeclaredOutputShapes),
     EngineOp("If(cond: Tcond, input: Tin) -> (output: Tout)", kIfAttrs, DeclaredOutputShapes,
