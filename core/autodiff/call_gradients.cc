@@ -129,7 +129,8 @@ void CallGradient(NodeGradient& n) {
   SetInputGradients(n, 0, std::move(gradients));
 }
 
-std::shared_ptr<const Function> ExpandSymbolicGradient(Job& job, const Graph& owner, const TypedOp& op) {
+std::shared_ptr<const Function> ExpandSymbolicGradient(Job& job, const Graph& owner,
+                                                       const TypedOp& op) {
   const FunctionName& function = op.attrs.Function("f");
   const Job::Nesting nesting(job, StrCat("the gradient of ", function.name));
   Graph graph(owner.ops());

@@ -34,6 +34,7 @@ std::shared_ptr<const CallDerivative> DifferentiateCall(Job& job, const Graph& o
                                                         const CallRequest& request);
 
 // The function that a SymbolicGradient op stands for. `owner` may be locked for reading.
-std::shared_ptr<const Function> ExpandSymbolicGradient(Job& job, const Graph& owner, const TypedOp& op);
+std::shared_ptr<const Function> ExpandSymbolicGradient(Job& job, const Graph& owner,
+                                                       const TypedOp& op);
 
 }  // namespace tenon::autodiff

@@ -6,9 +6,6 @@ import pytest
 from harness import answers, check
 from harness.isolation import isolated
 
-# Tenon cannot yet differentiate functions.
-NOT_YET = {"SymbolicGradient"}
-
 
 @pytest.fixture(scope="module")
 def registered(tmp_path_factory):
@@ -40,4 +37,4 @@ def test_every_op_has_a_case(registered, all_cases):
 
 def test_every_listed_op_is_registered(registered, shared):
     listed = set((shared / "specs/ops.txt").read_text().split())
-    require_none("ops are missing", listed - set(registered) - NOT_YET)
+    require_none("ops are missing", listed - set(registered))

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "tenon/eager.h"
+#include "tenon/gradients.h"
 
 namespace tenon {
 
@@ -33,6 +34,7 @@ struct Deleter {
   void operator()(TN_Signatures* object) const { TN_DeleteSignatures(object); }
   void operator()(TN_Strings* object) const { TN_DeleteStrings(object); }
   void operator()(TN_TagSets* object) const { TN_DeleteTagSets(object); }
+  void operator()(TN_Tape* object) const { TN_DeleteTape(object); }
 };
 
 // For example: `Owned<TF_Graph> graph(TF_NewGraph());`

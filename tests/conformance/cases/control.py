@@ -71,6 +71,31 @@ def function_as_op(tf, run):
 
 
 @graph
+def symbolic_gradient(tf, run):
+    from tensorflow.core.framework.attr_value_pb2 import NameAttrList
+    from tensorflow.python.framework import function
+
+    @function.Defun(tf.float32, tf.float32, func_name="Halved")
+    def halved(x, dy):
+        return dy / 2
+
+    @function.Defun(tf.float32, func_name="Overridden", grad_func=halved)
+    def overridden(x):
+        return tf.exp(x)
+
+    @function.Defun(tf.float32, tf.float32, tf.float32, func_name="Product")
+    def product(x, y, unused):
+        return tf.sin(x) * overridden(y), x + y
+
+    product.add_to_graph(tf.compat.v1.get_default_graph())
+    x, y, dy, dz = (run.feed(rand((2, 3))) for _ in range(4))
+    gradient = tf.raw_ops.SymbolicGradient
+    run(gradient(input=[x, y, x, dy, dz], Tout=[tf.float32] * 3, f=product))
+    of_op = NameAttrList(name="Tanh", attr={"T": {"type": tf.float32.as_datatype_enum}})
+    run(gradient(input=[x, dy], Tout=[tf.float32], f=of_op))
+
+
+@graph
 def condition_kinds(tf, run):
     yes = tf.function(lambda: tf.constant(1)).get_concrete_function()
     no = tf.function(lambda: tf.constant(0)).get_concrete_function()
