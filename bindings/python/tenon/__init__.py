@@ -86,11 +86,51 @@ get_static_value = _constant_value
 
 # The rest loads when it is first used: every public submodule, these names from their modules, and
 # the everyday functions.
-_LAZY: dict[str, str] = {}
+_LAZY = {
+    "DeviceSpec": "tenon._graph.devices",
+    "Graph": "tenon._graph.graph",
+    "Operation": "tenon._graph.operation",
+    "TensorArray": "tenon._graph.tensor_array",
+    "TensorArraySpec": "tenon._graph.tensor_array",
+    "case": "tenon._graph.cond",
+    "cond": "tenon._graph.cond",
+    "control_dependencies": "tenon._graph.scopes",
+    "device": "tenon._graph.scopes",
+    "foldl": "tenon._graph.functional",
+    "foldr": "tenon._graph.functional",
+    "function": "tenon._graph.function",
+    "get_current_name_scope": "tenon._graph.scopes",
+    "gradients": "tenon._graph.gradients",
+    "group": "tenon._graph.grouping",
+    "hessians": "tenon._graph.gradients",
+    "import_graph_def": "tenon._graph.importer",
+    "make_ndarray": "tenon._graph.tensor_protos",
+    "make_tensor_proto": "tenon._graph.tensor_protos",
+    "map_fn": "tenon._graph.functional",
+    "name_scope": "tenon._graph.scopes",
+    "no_op": "tenon._graph.grouping",
+    "scan": "tenon._graph.functional",
+    "switch_case": "tenon._graph.cond",
+    "tuple": "tenon._graph.grouping",
+    "while_loop": "tenon._graph.loops",
+}
 _EVERYDAY = "tenon._ops.top_level"
 
 if TYPE_CHECKING:
-    from tenon import experimental as experimental, raw_ops as raw_ops
+    from tenon import compat as compat, experimental as experimental, raw_ops as raw_ops
+    from tenon._graph.cond import case as case, cond as cond, switch_case as switch_case
+    from tenon._graph.devices import DeviceSpec as DeviceSpec
+    from tenon._graph.function import function as function
+    from tenon._graph.functional import foldl as foldl, foldr as foldr, map_fn as map_fn, scan as scan
+    from tenon._graph.gradients import gradients as gradients, hessians as hessians
+    from tenon._graph.graph import Graph as Graph
+    from tenon._graph.grouping import group as group, no_op as no_op, tuple as tuple
+    from tenon._graph.importer import import_graph_def as import_graph_def
+    from tenon._graph.loops import while_loop as while_loop
+    from tenon._graph.operation import Operation as Operation
+    from tenon._graph.scopes import control_dependencies as control_dependencies, device as device, get_current_name_scope as get_current_name_scope, name_scope as name_scope
+    from tenon._graph.tensor_array import TensorArray as TensorArray, TensorArraySpec as TensorArraySpec
+    from tenon._graph.tensor_protos import make_ndarray as make_ndarray, make_tensor_proto as make_tensor_proto
 else:
 
     def _submodules() -> list[str]:
