@@ -232,7 +232,6 @@ TF_AttrType TFE_OpNameGetAttrType(TFE_Context* context, const char* op_or_functi
 void TFE_Execute(TFE_Op* op, TFE_TensorHandle** retvals, int* num_retvals, TF_Status* status) {
   Guard(status, [&] {
     const auto room = Array(retvals, *NotNull(num_retvals, "the number of results"), "results");
-    std::ranges::fill(room, nullptr);
     if (NotNull(op, "the op")->error) std::rethrow_exception(op->error);
     Place(*op);
     size_t count = 0;

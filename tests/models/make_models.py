@@ -4,6 +4,7 @@ Run it with TensorFlow installed: `.venv/bin/python tests/models/make_models.py`
 """
 
 import shutil
+import tempfile
 from pathlib import Path
 
 import tensorflow as tf
@@ -53,6 +54,26 @@ class Sampler(tf.Module):
 def write_sampler(path):
     model = Sampler()
     tf.saved_model.save(model, path, model.signatures())
+
+
+def write_vocabulary(path):
+    """A model with a variable, and an asset that both loading and a run read."""
+    with tempfile.TemporaryDirectory() as folder:
+        words = Path(folder) / "words.txt"
+        words.write_text("apple\npear\n")
+        model = tf.Module()
+        model.words = tf.saved_model.Asset(str(words))
+        model.table = tf.lookup.StaticHashTable(
+            tf.lookup.TextFileInitializer(model.words, tf.string, -2, tf.int64, -1), 2
+        )
+        model.prices = tf.Variable([10.0, 20.0, 0.0])
+        price = tf.function(lambda word: {"price": model.prices[model.table.lookup(word)]})
+        read = tf.function(lambda: {"words": tf.io.read_file(model.words)})
+        signatures = {
+            "serving_default": price.get_concrete_function(tf.TensorSpec([], tf.string, "word")),
+            "words": read.get_concrete_function(),
+        }
+        tf.saved_model.save(model, path, signatures)
 
 
 def write_legacy(path):
@@ -112,7 +133,8 @@ def write_frozen(path):
 
 
 if __name__ == "__main__":
-    for name, write in [("sampler", write_sampler), ("legacy", write_legacy)]:
+    writers = {"sampler": write_sampler, "legacy": write_legacy, "vocabulary": write_vocabulary}
+    for name, write in writers.items():
         shutil.rmtree(HERE / name, ignore_errors=True)
         write(HERE / name)
     write_frozen(HERE / "frozen.pb")

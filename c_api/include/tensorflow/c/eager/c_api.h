@@ -192,7 +192,7 @@ TF_CAPI_EXPORT void TFE_OpSetAttrFunctionList(TFE_Op* op, const char* attr_name,
                                               const TFE_Op** values, int num_values);
 
 /* Runs the op. `*num_retvals` gives the room in `retvals`, and receives the number of results,
- * which the caller deletes; after a failure they are NULL. With too little room nothing runs. On
+ * which the caller deletes. A failure changes neither, and with too little room nothing runs. On
  * success the op lets go of its inputs, and may be given new ones. */
 TF_CAPI_EXPORT void TFE_Execute(TFE_Op* op, TFE_TensorHandle** retvals, int* num_retvals,
                                 TF_Status* status);
