@@ -211,6 +211,24 @@ TF_DataType CommonTypeOf(const py::array& array) {
   return kNoType;
 }
 
+bool IsNumpyScalar(py::handle value) {
+  static PyTypeObject* generic = nullptr;
+  if (generic == nullptr) {
+    py::object type = py::module_::import("numpy").attr("generic");
+    generic = reinterpret_cast<PyTypeObject*>(type.release().ptr());
+  }
+  return PyObject_TypeCheck(value.ptr(), generic) != 0;
+}
+
+// NumPy's real numbers are cast freely.
+Owned<TFE_TensorHandle> FromNumpy(const py::array& array, TF_DataType type) {
+  if (type == kNoType) type = CommonTypeOf(array);
+  if (Holds(array, type)) return CopyArray(array, type);
+  if (type != TF_FLOAT && type != TF_DOUBLE && type != TF_INT32 && type != TF_INT64) return nullptr;
+  if (std::string_view("biuf").find(array.dtype().kind()) == std::string_view::npos) return nullptr;
+  return CopyArray(array.attr("astype")(NumpyDType(type), "C"), type);
+}
+
 // An array of numbers uses `data`, which `owner` keeps.
 py::array NewArray(TF_DataType type, Dims dims, const void* data, py::handle owner) {
   if (NumpyDType(type).is_none()) {
@@ -258,10 +276,15 @@ const Area kArrays(DefineArrays);
 
 bool IsArray(py::handle value) { return py::isinstance<py::array>(value); }
 
+bool IsNumpy(py::handle value) { return IsArray(value) || IsNumpyScalar(value); }
+
 Owned<TFE_TensorHandle> Convert(py::handle value, TF_DataType type) {
   PyObject* object = value.ptr();
   if (IsList(object)) return FromLists(object, type);
-  return IsArray(value) ? CopyArray(value, type) : FromLeaves({&object, 1}, {}, type);
+  if (PyFloat_CheckExact(object) || PyLong_CheckExact(object) || !IsNumpy(value)) {
+    return FromLeaves({&object, 1}, {}, type);
+  }
+  return FromNumpy(py::reinterpret_borrow<py::object>(value), type);
 }
 
 Owned<TFE_TensorHandle> CopyArray(py::handle value, TF_DataType type) {

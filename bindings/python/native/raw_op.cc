@@ -247,8 +247,11 @@ class Op {
 
   static Owned<TFE_TensorHandle> ConvertAlone(py::handle value, TF_DataType default_type) {
     const bool is_real = default_type == TF_FLOAT || default_type == TF_DOUBLE;
-    if (IsArray(value)) return Convert(value, is_real ? default_type : TF_DataType{});
-    return Convert(value, default_type);
+    if (!IsNumpy(value)) return Convert(value, default_type);
+    // NumPy's data keeps its dtype, except that an array of floats takes a real default.
+    Owned<TFE_TensorHandle> own = Convert(value, {});
+    if (own == nullptr || !is_real) return own;
+    return TFE_TensorHandleDataType(own.get()) == default_type ? std::move(own) : nullptr;
   }
 
   // Tensors decide the dtypes of the other inputs that share their type attribute.

@@ -141,6 +141,8 @@ Owned<TFE_TensorHandle> Convert(py::handle value, TF_DataType type);
 // ---- NumPy ----
 
 bool IsArray(py::handle value);
+// An array or a NumPy scalar.
+bool IsNumpy(py::handle value);
 // As Convert, for an array that needs no cast.
 Owned<TFE_TensorHandle> CopyArray(py::handle value, TF_DataType type);
 // A read-only array that keeps an EagerTensor, and shares its elements unless they are strings.

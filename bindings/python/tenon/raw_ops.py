@@ -3,10 +3,10 @@
 One output comes back as a tensor, or a list of them, and several as a named tuple.
 """
 
-from typing import Any
+import typing  # Not its `Any`, which would hide the op.
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> typing.Any:
     from tenon._core import execute, op_defs
 
     if name == "__all__":
