@@ -11,8 +11,9 @@ LABELS = {
     "onnxruntime": "ONNX Runtime",
     "openvino": "OpenVINO",
     "libtensorflow": "libtensorflow",
+    "tensorflow": "TensorFlow",  # From Python.
 }
-COLOURS = dict(zip(LABELS, ("#d95f02", "#1f78b4", "#7570b3", "#999999")))
+COLOURS = dict(zip(LABELS, ("#d95f02", "#1f78b4", "#7570b3", "#999999", "#555555")))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -20,6 +20,7 @@ from typing import Any
 
 import numpy as np
 import provision
+import python_api
 from report import LABELS, Figure, Table
 
 # With how many times the larger batch repeats the model's own.
@@ -28,6 +29,7 @@ MODELS = {"mlp": 256, "ranker": 8, "lstm": 32, "bert_mini": 8, "mobilenet_v2": 8
 OTHER_MODELS = ("gru", "wavenet", "unet", "efficientnet_b0", "densenet121")
 PUBLIC_MODELS = ("guesslang", "tfx_taxi_estimator", "basic_pitch")
 ONE_NODE = "one_node"
+PYTHON = "python"  # Not a model: see python_api.py.
 ONNX_PEERS = ("onnxruntime", "openvino")
 MEASURES = ("latency", "batch", "throughput", "load")
 CALLERS = (1, 2, 16)
@@ -176,8 +178,10 @@ def chosen_cases(options: argparse.Namespace) -> dict[str, Path]:
             cases[name] = provision.model(name, any(peer in ONNX_PEERS for peer in options.peers))
         elif name == ONE_NODE:
             cases[name] = provision.op_cases()[name]
+        elif name == PYTHON:
+            continue
         elif name not in PUBLIC_MODELS:
-            known = (*MODELS, *OTHER_MODELS, *PUBLIC_MODELS, ONE_NODE)
+            known = (*MODELS, *OTHER_MODELS, *PUBLIC_MODELS, ONE_NODE, PYTHON)
             sys.exit(f"{name} is not one of {', '.join(known)}")
         elif (provision.PUBLIC_MODELS / name).is_dir():
             cases[name] = provision.PUBLIC_MODELS / name
@@ -187,9 +191,11 @@ def chosen_cases(options: argparse.Namespace) -> dict[str, Path]:
 
 
 def parse_options() -> argparse.Namespace:
-    peers = [name for name in LABELS if name != "tenon"]
+    peers = [name for name in LABELS if name not in ("tenon", "tensorflow")]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", help="models; with --ops, the starts of ops' names")
+    parser.add_argument(
+        "names", nargs="*", help="models or `python`; with --ops, the starts of ops' names"
+    )
     parser.add_argument("--ops", action="store_true", help="time single ops beside libtensorflow")
     parser.add_argument("--measures", nargs="+", choices=MEASURES, default=MEASURES)
     parser.add_argument("--peers", nargs="*", choices=peers, default=peers)
@@ -213,6 +219,8 @@ def main() -> int:
     averaged = [*cases] if options.ops else [*MODELS, *(f"{m} x{n}" for m, n in MODELS.items())]
     for table in benchmark.tables.values():
         print(table.markdown(averaged))
+    if not options.ops and PYTHON in (options.names or [PYTHON]):
+        print(python_api.measure(benchmark.rounds))
     for (name, engine), error in benchmark.errors.items():
         print(f"- {LABELS[engine]} failed on {name}: {error}")
     latencies = [table for title, table in benchmark.tables.items() if title.startswith("Latency")]
