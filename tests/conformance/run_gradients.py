@@ -12,12 +12,11 @@ FAILURES_SHOWN_PER_NAME = 3
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="files in gradients/, ops and graph functions")
-    parser.add_argument("--all", action="store_true", help="borrow every suitable case in cases/")
     options = parser.parse_args()
     ops, names = gradient_check.ops_with_rules(), set(options.names)
     cases = [
         case
-        for case in gradient_cases.gradient_cases(ops, options.all)
+        for case in gradient_cases.gradient_cases(ops)
         if not names or {case.name, case.where.partition(".")[0]} & names
     ]
     if not cases:

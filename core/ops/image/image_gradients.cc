@@ -91,7 +91,8 @@ void RgbToHsv(GradContext& g) {
   const Value value = dot(largest);
   const Value range = dot(largest - smallest);
   const Value hue = over(others - over(dot(others), range) * (largest - smallest), range * 6);
-  const Value saturation = Where(Op("Greater", {value, 0.0}),
+  // As in TensorFlow, a channel at zero does not move the saturation.
+  const Value saturation = Where(Op("Greater", {rgb, 0.0}),
                                  over(over(dot(smallest), value) * largest - smallest, value));
   g.Set(0, dy(0) * hue + dy(1) * saturation + dy(2) * largest);
 }

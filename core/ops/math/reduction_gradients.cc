@@ -25,17 +25,17 @@ Value Unreduced(const GradContext& g, const Value& reduced) {
   return expanded;
 }
 
-// How many elements each output stands for.
+// How many elements each output stands for, or 1 if none.
 Value ReducedCount(const GradContext& g, DType dtype) {
   if (const std::optional<Ints> axes = g.x(1).ints()) {
     Shape reduced;
     for (const int64_t axis : *axes) reduced.Append(g.x().shape().dim(axis));
     if (reduced.is_fully_known()) {
-      return g.Scalar(static_cast<double>(reduced.num_elements()), dtype);
+      return g.Scalar(std::max(static_cast<double>(reduced.num_elements()), 1.0), dtype);
     }
   }
   const Value outputs = Op("Maximum", {NumElements(g.y(), DType::kInt64), 1.0});
-  return Cast(NumElements(g.x(), DType::kInt64) / outputs, dtype);
+  return Cast(Op("Maximum", {NumElements(g.x(), DType::kInt64) / outputs, 1.0}), dtype);
 }
 
 void ReduceSum(GradContext& g) { g.Set(0, BroadcastLike(Unreduced(g, g.dy()), g.x())); }
@@ -53,7 +53,9 @@ void Extremum(GradContext& g) {
   g.Set(0, is_chosen / Sum(is_chosen, g.x(1), /*keep_dims=*/true) * Unreduced(g, g.dy()));
 }
 
-void EuclideanNorm(GradContext& g) { g.Set(0, g.x() * Unreduced(g, RealPart(g.dy()) / g.y())); }
+void EuclideanNorm(GradContext& g) {
+  g.Set(0, g.x() / Unreduced(g, g.y()) * Unreduced(g, RealPart(g.dy())));
+}
 
 // For each element, the product of the others along `axis`. Without a division, zeros are no
 // special case.

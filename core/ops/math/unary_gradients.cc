@@ -44,12 +44,22 @@ void OfGradOp(GradContext& g) {
   if (g.Needs(1)) g.Set(1, Op(g.op_name(), {y, g.dy()}));
 }
 
+// Unlike those, TanhGrad and SigmoidGrad leave the conjugate to their caller.
+void ByPlainGradOp(GradContext& g) { g.Set(0, Op(g.op_name() + "Grad", {Conj(g.y()), g.dy()})); }
+
+template <Function kSlope>
+void OfPlainGradOp(GradContext& g) {
+  if (g.Needs(0)) g.Set(0, g.dy() * Conj(g.x(1) * kSlope(g.x(0))));
+  if (g.Needs(1)) g.Set(1, Op(g.op_name(), {Conj(g.x(0)), g.dy()}));
+}
+
 Value MinusTwice(const Value& y) { return y * -2; }
 Value SigmoidCurvature(const Value& y) { return 1 - y * 2; }
 Value SqrtCurvature(const Value& y) { return -0.5 / Square(y); }
 Value RsqrtCurvature(const Value& y) { return Square(y) * -1.5; }
 
 void CastBack(GradContext& g) {
+  if (!IsDifferentiable(g.dtype(0)) || !IsDifferentiable(g.output_dtype(0))) return;
   g.Set(0, WithValues(g.incoming(), Cast(g.incoming().values, g.dtype(0))));
 }
 
@@ -91,14 +101,14 @@ constexpr GradientRule kRules[] = {
     {"Reciprocal", ByGradOp, kY0},
     {"Sqrt", ByGradOp, kY0},
     {"Rsqrt", ByGradOp, kY0},
-    {"Tanh", ByGradOp, kY0},
-    {"Sigmoid", ByGradOp, kY0},
+    {"Tanh", ByPlainGradOp, kY0},
+    {"Sigmoid", ByPlainGradOp, kY0},
     {"InvGrad", OfGradOp<MinusTwice>, kX0 | kX1},
     {"ReciprocalGrad", OfGradOp<MinusTwice>, kX0 | kX1},
     {"SqrtGrad", OfGradOp<SqrtCurvature>, kX0 | kX1},
     {"RsqrtGrad", OfGradOp<RsqrtCurvature>, kX0 | kX1},
-    {"TanhGrad", OfGradOp<MinusTwice>, kX0 | kX1},
-    {"SigmoidGrad", OfGradOp<SigmoidCurvature>, kX0 | kX1},
+    {"TanhGrad", OfPlainGradOp<MinusTwice>, kX0 | kX1},
+    {"SigmoidGrad", OfPlainGradOp<SigmoidCurvature>, kX0 | kX1},
     {"Cast", CastBack},
     {"Real", [](GradContext& g) { g.Set(0, Cast(g.dy(), g.dtype(0))); }},
     {"Imag", Imag},

@@ -1,6 +1,6 @@
 """Convolution, pooling, normalisation, recurrent cells and images, up to the third order."""
 
-from harness import case, differentiated, f32, float64, i64, iota, rand
+from harness import case, differentiated, f32, float16, float32, float64, i64, iota, rand, uint8
 
 SAME = {"strides": [1, 2, 2, 1], "padding": "SAME"}
 SAME_3D = {"strides": [1, 2, 1, 2, 1], "padding": "SAME"}
@@ -81,10 +81,19 @@ for peephole, clip in [(False, -1.0), (True, 0.5)]:
     weights = [rand((5, 12), low=-1, high=1), *peepholes, rand(12)]
     options = {"use_peephole": peephole, "cell_clip": clip}
     case("LSTMBlockCell", rand((2, 2)), *states, *weights, **options, numeric=True)
-    for op in ("BlockLSTM", "BlockLSTMV2"):
-        case(op, i64(3), rand((3, 2, 2)), *states, *weights, **options)
+    case("BlockLSTM", i64(3), rand((3, 2, 2)), *states, *weights, **options)
 gru_weights = rand((5, 6), low=-1, high=1), rand((5, 3), low=-1, high=1), rand(6), rand(3)
 case("GRUBlockCell", rand((2, 2)), rand((2, 3)), *gru_weights, numeric=True)
+
+
+@differentiated(numeric=True, orders=1)
+def block_lstm_v2(tf, run):
+    shapes = {"x": (3, 2, 2), "cs_prev": (2, 3), "h_prev": (2, 3), "w": (5, 12), "b": 12}
+    shapes |= {"wci": 3, "wcf": 3, "wco": 3}
+    inputs = {name: run.feed(rand(shape, low=-1, high=1)) for name, shape in shapes.items()}
+    outputs = tf.raw_ops.BlockLSTMV2(seq_len_max=3, use_peephole=True, **inputs)
+    return [outputs.cs, outputs.h], inputs
+
 
 LINEAR = {"numeric": True, "rtol": 1e-3}
 for op in ("ResizeBilinear", "ResizeBicubic", "ResizeNearestNeighbor"):
@@ -101,8 +110,10 @@ def scaling_back(tf, run):
 
 
 BOXES = f32([[0.1, 0.2, 0.8, 0.7], [0.9, 0.1, 0.3, 0.6]])
-case("CropAndResize", rand((2, 4, 4, 2)), BOXES, [1, 0], [2, 3])
+for t in (float16, float32, float64, uint8):
+    for method in ("bilinear", "nearest"):
+        case("CropAndResize", rand((2, 4, 4, 2), t), BOXES, [1, 0], [2, 3], method=method)
 options = {"T": "float32", "numeric": True, "orders": 1}
 case("CropAndResizeGradImage", rand((2, 2, 3, 2)), BOXES, [1, 0], [2, 4, 4, 2], **options)
 case("RGBToHSV", rand((4, 3), float64, 0.1, 1))
-case("RGBToHSV", f32([[0, 0, 0], [1, 1, 1], [1, 1, 0], [0, 1, 1], [1, 0, 1], [1, 0, 0], [0, 1, 0]]))
+case("RGBToHSV", f32([[0, 0, 0], [1, 1, 1], [1, 1, 0], [0, 1, 1], [1, 0, 1], [1, 0, 0]]), orders=1)

@@ -19,11 +19,15 @@ case("TensorStridedSliceUpdate", rand((3, 4)), [0, 1], [3, 3], [2, 1], rand((2, 
 case("PadV2", rand((2, 3)), [[1, 0], [2, 1]], f32(5))
 case("SpaceToBatchND", rand((1, 3, 4, 2)), [2, 2], [[1, 0], [0, 0]])
 case("BatchToSpaceND", rand((4, 2, 2, 1)), [2, 2], [[1, 0], [0, 1]])
+case("TopK", rand((2, 5)), k=2, reference=lambda tf, x: tf.math.top_k(x, 2))
 case("TopKV2", f32([[1, 3, 3, 0], [2, 2, 2, 2]]), 2)
 
 
-# TensorFlow cannot run this version.
 @differentiated(numeric=True)
-def top_k(tf, run):
-    x = run.feed(rand((2, 5), float64))
-    return tf.raw_ops.TopK(input=x, k=2).values, x
+def bands(tf, run):
+    matrix, band = run.feed(rand((4, 3), float64)), run.feed(rand((6, 3), float64))
+    return [
+        tf.raw_ops.MatrixDiagV2(diagonal=band, k=[-3, 2], num_rows=4, num_cols=3, padding_value=9),
+        tf.raw_ops.MatrixDiagPartV2(input=matrix, k=[-2, 1], padding_value=9),
+        tf.raw_ops.MatrixSetDiagV2(input=matrix, diagonal=band, k=[-3, 2]),
+    ], [matrix, band]

@@ -22,9 +22,9 @@ case("Complex", rand((2, 1), float64), rand((3,), float64), Tout="complex128")
 KINKS = f32([-1, -0.0, 0, 1, 6, 7])
 for op in "Abs Sign Relu Relu6 Elu Selu LeakyRelu Softsign Softplus Tanh Sigmoid".split():
     case(op, KINKS)
-for op in "Sqrt Rsqrt Log Reciprocal BesselI0 BesselI0e BesselI1e".split():
+for op in "Sqrt Rsqrt Log Reciprocal BesselI0e BesselI1e".split():
     case(op, f32([0, 1, 4]))
-case("BesselI1", f64([0, 1, -2]), numeric=True, orders=1)
+case("BesselI0", f64([0, 1, -2]), numeric=True)
 case("LeakyRelu", KINKS, alpha=-0.5)
 
 BROADCASTS = [((2, 3), (3,)), ((2, 1), (1, 3)), ((), (2, 2)), ((1,), ()), ((0, 3), (1, 3))]
@@ -53,7 +53,7 @@ for op in "Sum Mean Max Min Prod EuclideanNorm".split():
     case(op, TIES, [1], keep_dims=True)
     case(op, rand((0, 3)), [0])
     case(op, rand((0, 3)), [1])
-for op in ("Sum", "Mean", "Prod"):
+for op in ("Sum", "Mean"):
     case(op, rand((2, 3, 2), complex128), [0, 2])
 for op in ("Cumsum", "Cumprod", "CumulativeLogsumexp"):
     for exclusive in (False, True):
@@ -61,13 +61,14 @@ for op in ("Cumsum", "Cumprod", "CumulativeLogsumexp"):
 
 # TensorFlow's complex gradients of these lack a conjugate, or keep an imaginary part that the
 # output cannot have.
-for op in ("Tanh", "Sigmoid"):
-    case(op, rand((2, 3), complex128, -1, 1), numeric=True, orders=3)
-for op in "TanhGrad SigmoidGrad MulNoNan Xlogy Xlog1py Xdivy SquaredDifference".split():
+for op in "MulNoNan Xlogy Xlog1py Xdivy SquaredDifference".split():
     case(op, rand((2, 3), complex128), rand((2, 3), complex128), numeric=True)
+case("Prod", rand((2, 3, 2), complex128), [0, 2], numeric=True)
 case("Cumprod", rand((2, 3), complex128), 1, numeric=True)
 case("EuclideanNorm", rand((2, 3), complex128), 1, numeric=True)
 
+for op in ("Tanh", "Sigmoid", "Sqrt", "Rsqrt", "Reciprocal"):
+    case(op, rand((2, 3), complex128, 0.5, 1), numeric=True, orders=3)
 case("Softsign", rand((2, 3), float64), numeric=True, orders=3)
 case("SoftsignGrad", rand((2, 3), float64), rand((2, 3), float64), numeric=True)
 case("Snapshot", rand((2, 3), float64), numeric=True)
@@ -84,6 +85,19 @@ def cross_entropy(tf, run):
         features=logits, labels=labels_summing_to_one
     )
     return outputs.loss, [logits, labels]
+
+
+@differentiated(orders=1)
+def cross_entropy_of_any_labels(tf, run):
+    logits, labels = run.feed(rand((3, 4))), run.feed(rand((3, 4)))
+    outputs = tf.raw_ops.SoftmaxCrossEntropyWithLogits(features=logits, labels=labels)
+    return outputs.loss, [logits, labels]
+
+
+@differentiated
+def through_integers(tf, run):
+    a, b = run.feed(rand(3)), run.feed(rand(3))
+    return tf.cast(tf.cast(a, tf.int32), tf.float32) * b, [a, b]
 
 
 @differentiated

@@ -5,7 +5,8 @@ from harness import case, complex128, differentiated, f64, float64, i64, rand
 INDICES, SHAPE = i64([[0, 1], [0, 2], [2, 0], [2, 2]]), i64([3, 3])
 
 other = i64([[0, 1], [1, 1], [2, 2]]), f64([-1, 5, 2]), SHAPE
-case("SparseAdd", INDICES, f64([1, 2, 3, 4]), SHAPE, *other, f64(0.5))
+case("SparseAdd", INDICES, f64([1, 2, 3, 4]), SHAPE, *other, f64(0.5), orders=1)
+case("SparseAdd", INDICES, rand(4, float64), SHAPE, *other, f64(-1), numeric=True)
 for op in ("Add", "Mul", "Div"):
     for shape in [(3, 3), (3, 1), (3,), ()]:
         dense = rand(shape, float64, 1, 2)

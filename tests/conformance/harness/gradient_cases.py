@@ -1,6 +1,5 @@
-"""The gradient cases: those in gradients/, and some borrowed from cases/."""
+"""The gradient cases: those in gradients/, and those borrowed from cases/."""
 
-import collections
 import dataclasses
 import functools
 from pathlib import Path
@@ -9,14 +8,10 @@ import numpy as np
 
 from . import answers, values as v
 from .cases import GRADIENTS_FOLDER, content_hash, families, load_family
+from .gradient_exceptions import comparable_orders
 
-BORROWED_PER_OP = 12
 MOST_BORROWED_ELEMENTS = 4000
 DIFFERENTIABLE = [*v.FLOATS, *v.HALVES, *v.COMPLEXES]
-# By op, the order from which TensorFlow's gradient is not the derivative. gradients/ compares these
-# with finite differences.
-WRONG_FOR_COMPLEX = {}
-WRONG_FOR_ALL = {}
 
 
 @dataclasses.dataclass
@@ -54,28 +49,22 @@ def borrowed(case):
     floats = [x for x in arrays if x.dtype in DIFFERENTIABLE]
     if not floats or sum(x.size for x in arrays) > MOST_BORROWED_ELEMENTS:
         return None
-    wrong = WRONG_FOR_ALL
-    if any(x.dtype in v.COMPLEXES for x in floats):
-        wrong = wrong | WRONG_FOR_COMPLEX
-    orders = wrong.get(case.name, case.orders + 1) - 1
+    if not all(np.isfinite(x).all() for x in floats):
+        return None
+    orders = comparable_orders(case, arrays)
     return dataclasses.replace(case, orders=orders) if orders else None
 
 
+@functools.cache
 def own_cases():
     folder = GRADIENTS_FOLDER
     return [case for family in families(folder) for case in load_family(family, folder)]
 
 
-@functools.cache
-def gradient_cases(ops, everything=False):
-    """Those in gradients/, and for each of `ops` a fixed sample of its cases in cases/."""
-    by_op = collections.defaultdict(list)
-    for case in (case for family in families() for case in load_family(family)):
-        if case.name in ops and (suitable := borrowed(case)):
-            by_op[case.name].append(suitable)
-    limit = None if everything else BORROWED_PER_OP
-    samples = (sorted(cases, key=lambda case: case.key)[:limit] for cases in by_op.values())
-    return [case for cases in (own_cases(), *samples) for case in cases]
+def gradient_cases(ops):
+    """Those in gradients/, and the suitable cases of `ops` in cases/."""
+    of_values = (case for family in families() for case in load_family(family) if case.name in ops)
+    return [*own_cases(), *filter(None, map(borrowed, of_values))]
 
 
 @functools.cache

@@ -15,6 +15,8 @@ from .isolation import Crash, isolated
 
 MISSING, STOPS, RULE = range(3)
 INTERNAL = 13
+# TensorFlow lists every row of this gradient, as a sparse one.
+ALWAYS_DENSE = {"RaggedTensorToTensor"}
 # Relative to the largest element, since a gradient is a sum in which terms cancel.
 TOLERANCES = {
     v.bfloat16: 4e-2, v.float16: 6e-3, v.float32: 5e-5, v.complex64: 5e-5,
@@ -56,13 +58,16 @@ def is_compared(case):
     return not isinstance(answer, str) and (case.numeric or answer.levels[0].expected is not None)
 
 
+def is_own(case):
+    return any(case is own for own in own_cases())
+
+
 def failures(cases):
     """Yields each case that fails, with a message. Only a borrowed case may lack an answer."""
-    own = {id(case) for case in own_cases()}
     for case, result in zip(cases, isolated(first_difference, cases), strict=True):
         if result is not None:
             yield case, f"{case}\n    {result.cause if isinstance(result, Crash) else result}"
-        elif id(case) in own and not is_compared(case):
+        elif is_own(case) and not is_compared(case):
             reason = answer if isinstance(answer := load(case), str) else "give it `numeric=True`"
             yield case, f"{case}\n    the oracle has no answer: {reason}"
 
@@ -72,7 +77,14 @@ def first_difference(case):
         return None
     for variant in answer.variants:
         try:
-            with Graph(tenon(), variant.graph_def) as graph:
+            graph = Graph(tenon(), variant.graph_def)
+        except StatusError:
+            # An eager op accepts more than a graph does. The op's own cases check what is refused.
+            if variant is answer.variants[0] and is_own(case):
+                raise
+            continue
+        try:
+            with graph:
                 trial = Trial(case, answer, variant, graph)
                 difference = trial.against_numbers() if case.numeric else trial.against_oracle()
         except StatusError as error:
@@ -106,8 +118,9 @@ class Trial:
 
     def evaluate(self, gradients):
         """For each list of parts, a dense array or None."""
+        fetches = [name for parts in gradients for name in parts]
         with self.session() as session:
-            arrays = iter(session.run(self.feeds, [name for parts in gradients for name in parts]))
+            arrays = iter(session.run(self.feeds, fetches) if fetches else ())
         return [densified(*[next(arrays) for _ in parts]) if parts else None for parts in gradients]
 
     def against_oracle(self):
@@ -146,7 +159,7 @@ class Trial:
         for name, parts, got, want, is_sparse in rows:
             if (got is None) != (want is None):
                 return f"{name} {'lacks a' if got is None else 'should have no'} gradient"
-            if is_sparse and len(parts) == 1:
+            if is_sparse and len(parts) == 1 and not self.answer.ops & ALWAYS_DENSE:
                 return f"the gradient of {name} should be sparse"
             if got is not None and (difference := self.difference(got, want, order=1)):
                 return f"the gradient of {name} alone: {difference}"
@@ -172,9 +185,11 @@ class Trial:
                 for x, got in zip(xs, self.evaluate(gradients), strict=True):
                     if difference := self.slope_difference(session, ys, seeds, x, got):
                         return f"order {order}, by {x}: {difference}"
-            if any(len(parts) > 1 for parts in gradients):
-                return "a numeric case needs dense gradients"
-            ys, xs = [parts and parts[0] for parts in gradients], xs + level.seeds
+            ys = [
+                parts and self.graph.add_gradients(ys, [x], seeds)[0]
+                for x, parts in zip(xs, gradients, strict=True)
+            ]
+            xs = xs + level.seeds
         return None
 
     def slope_difference(self, session, ys, seeds, x, gradient):

@@ -123,7 +123,11 @@ def op_answer(case):
         outer.watch(list(xs.values()))
         with tf.GradientTape() as inner:
             inner.watch(list(xs.values()))
-            outputs = getattr(tf.raw_ops, case.name)(**eager_arguments(op_def, groups, attrs))
+            arguments = eager_arguments(op_def, groups, attrs)
+            if case.reference:
+                outputs = case.reference(tf, *(arguments[arg.name] for arg in op_def.input_arg))
+            else:
+                outputs = getattr(tf.raw_ops, case.name)(**arguments)
         outputs = enumerate(tf.nest.flatten(outputs))
         ys = {f"op:{i}": y for i, y in outputs if is_differentiable(y)}
         if not ys or not xs:
@@ -144,6 +148,9 @@ def op_answer(case):
                 with outer.stop_recording():
                     second = outer.gradient(targets, [*xs.values(), *weights], factors)
                 record(level, second, evaluate)
+    if not any(y.size for y in y_values):  # Several of its kernels then leave memory unwritten.
+        for level in (level for level in levels if level.expected):
+            level.expected = [x if x is None else np.zeros_like(x) for x in level.expected]
     node = op_graphs.op_node(op_def, feeds, attrs)
     dtypes = {x.dtype for x in (*y_values, *map(feeds.get, xs))}
     variants = op_variants(node, feeds, seeds)
@@ -240,7 +247,7 @@ def main(*ops):
     tf.config.threading.set_intra_op_parallelism_threads(1)
     tf.config.threading.set_inter_op_parallelism_threads(1)
     wanted = set(sys.stdin.read().split())
-    known = {key_of(case): case for case in gradient_cases(frozenset(ops), everything=True)}
+    known = {key_of(case): case for case in gradient_cases(frozenset(ops))}
     assert wanted <= set(known), "some cases differ from one import to the next: seed their data"
     cases = [case for key, case in known.items() if key in wanted]
     for case, result in zip(cases, isolated(answer_case, cases), strict=True):
