@@ -112,7 +112,8 @@ class Session {
     return results;
   }
 
-  py::str SetUpPartialRun(const std::vector<Endpoint>& feeds, const std::vector<Endpoint>& fetches,
+  // Returns the handle, and an object that ends the run when it is dropped.
+  py::tuple SetUpPartialRun(const std::vector<Endpoint>& feeds, const std::vector<Endpoint>& fetches,
                           const std::vector<int>& targets) const {
     const std::vector<TF_Output> inputs = graph_->Outputs(feeds);
     const std::vector<TF_Output> outputs = graph_->Outputs(fetches);
@@ -122,9 +123,9 @@ class Session {
       TF_SessionPRunSetup(session_.get(), inputs.data(), Count(inputs), outputs.data(),
                           Count(outputs), operations.data(), Count(operations), &handle, status);
     });
-    const std::unique_ptr<const char, decltype(&TF_DeletePRunHandle)> owned(handle,
-                                                                            TF_DeletePRunHandle);
-    return Text(handle);
+    const py::capsule run(handle,
+                          [](void* owned) { TF_DeletePRunHandle(static_cast<const char*>(owned)); });
+    return py::make_tuple(Text(handle), run);
   }
 
   py::list RunPartly(const std::string& handle, const std::vector<Endpoint>& feeds,

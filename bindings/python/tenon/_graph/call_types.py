@@ -43,6 +43,12 @@ class VariableSpec(TypeSpec):
     def _serialize(self) -> tuple[Any, ...]:
         return self.shape, self.dtype, self.trainable, self.alias_id
 
+    def __repr__(self) -> str:
+        return (
+            f"VariableSpec(shape={self.shape}, dtype={self.dtype!r}, "
+            f"trainable={self.trainable}, alias_id={self.alias_id})"
+        )
+
     @property
     def _component_specs(self) -> Any:
         return [TensorSpec([], dtypes.resource)]
@@ -90,6 +96,8 @@ class _WeakKey:
 
 def object_key(value: Any) -> Any:
     """Returns what stands for a Python argument in the key of a trace."""
+    if isinstance(value, dtypes.DType | TensorShape | range):
+        return type(value), repr(value)  # They would equal a number, None or a long sequence.
     if isinstance(value, _LITERALS):
         return _NAN if value != value else value
     by_identity = isinstance(value, Operators)
@@ -249,7 +257,7 @@ def _is_same_value(expected: Any, actual: Any) -> bool:
         return expected.matches(actual)
     if isinstance(actual, Tensor) and actual.shape.rank == 0:
         return (value := convert.constant_value(actual)) is not None and bool(value == expected)
-    if isinstance(actual, Operators) or _is_structure(actual) or getattr(actual, "ndim", 0):
+    if isinstance(actual, Operators) or _is_structure(actual) or getattr(actual, "ndim", 0) > 0:
         return False
     return bool(expected == actual or (expected != expected and actual != actual))
 

@@ -373,7 +373,7 @@ class ConcreteFunction:
             for capture in self._captures
         ]
         sections = {
-            "Input Parameters": arguments or [None],
+            "Input Parameters": arguments or ["None"],
             "Output Type": [self._output_specs],
             "Captures": captures or [None],
         }
@@ -382,7 +382,7 @@ class ConcreteFunction:
         )
 
     def __repr__(self) -> str:
-        return f"<ConcreteFunction {self.pretty_printed_signature(verbose=False)} at {id(self):#X}>"
+        return f"<ConcreteFunction {self.pretty_printed_signature(verbose=False)} at {id(self):#x}>"
 
     def __str__(self) -> str:
         return f"ConcreteFunction {self.pretty_printed_signature()}"

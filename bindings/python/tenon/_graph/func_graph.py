@@ -99,7 +99,8 @@ class FuncGraph(Graph):
     @property
     def outer_graph(self) -> Graph:
         """The graph that was the default when this one was made."""
-        return (self._outer and self._outer()) or context._global_graph()
+        outer: Graph = (self._outer and self._outer()) or context._global_graph()
+        return outer
 
     def __repr__(self) -> str:
         return f"FuncGraph(name={self.name}, id={id(self)})"
@@ -242,8 +243,8 @@ class FuncGraph(Graph):
         owner = self._function_graph()
         if not owner._may_create_variables:
             raise ValueError(
-                f"tf.function can create variables only on its first call, but {owner.name} creates "
-                "one each time that it is traced. Create it outside, or only if it does not exist."
+                f"tf.function can create variables only on its first call, but {owner.name} "
+                "creates one when it is traced again. Create it outside, or only once."
             )
         owner._created_variables = True
         if initial_value is not None:
@@ -252,7 +253,7 @@ class FuncGraph(Graph):
     # Finishing.
 
     def set_outputs(self, results: Any, operation_value: Tensor | None = None) -> None:
-        """Makes the nested `results` the outputs. An operation among them gives `operation_value`."""
+        """Makes the nested `results` the outputs. An operation gives `operation_value`."""
 
         def output(value: Any) -> Any:
             if isinstance(value, Operation) and operation_value is not None:
@@ -300,7 +301,7 @@ class FuncGraph(Graph):
 
 
 class BranchGraph(FuncGraph):
-    """A branch, or a loop's condition or body. It is part of the graph around it in all but form."""
+    """A branch, or a loop's condition or body. In all but form it is part of its parent graph."""
 
     def __init__(self, scope: str, part: str) -> None:
         super().__init__(unique_function_name(f"{scope}{part}".replace("/", "_")))
@@ -316,7 +317,7 @@ class BranchGraph(FuncGraph):
         )
 
     def capture(self, tensor: Tensor, name: str | None = None) -> SymbolicTensor:
-        """Returns the tensor that stands for `tensor`. Its captures are all the parent's tensors."""
+        """Returns the tensor that stands for `tensor`, which the parent captures first."""
         if isinstance(tensor, SymbolicTensor) and tensor.graph is self:
             return tensor
         outer = self._parent.capture(tensor, name)

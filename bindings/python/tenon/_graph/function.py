@@ -288,7 +288,7 @@ def from_concrete_functions(
     signature: inspect.Signature = ANY_SIGNATURE,
     input_signature: Sequence[Any] | None = None,
 ) -> Function:
-    """Returns a function that calls whichever of these takes its arguments, as a loaded one does."""
+    """Returns a function, such as a loaded one, that calls whichever of these fits the call."""
 
     def choose(*args: Any, **kwargs: Any) -> Any:
         # Python values are converted to tensors only if no function takes them as they are.
@@ -321,7 +321,7 @@ def _fit(concrete: ConcreteFunction, num_tensors: int) -> tuple[bool, int]:
 def function(func: Callable[..., Any], *args: Any, **kwargs: Any) -> Function: ...
 @overload
 def function(func: None = None, *args: Any, **kwargs: Any) -> Callable[..., Function]: ...
-def function(  # type: ignore[misc]
+def function(
     func: Callable[..., Any] | None = None,
     input_signature: Sequence[Any] | None = None,
     autograph: bool = True,

@@ -167,7 +167,7 @@ def foldl(
     swap_memory: bool = False,
     name: str | None = None,
 ) -> Any:
-    """Returns the last value of `total = fn(total, row)`, which starts as the first row by default."""
+    """Returns the last `total = fn(total, row)`. By default the first total is the first row."""
     with name_scope(name or "foldl"):
         return _fold(fn, elems, initializer, back_prop, reverse=False)
 

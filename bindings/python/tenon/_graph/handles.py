@@ -137,7 +137,7 @@ def deleter(graph: Graph, key: int, handle: str) -> Any:
 
 
 def mover(graph: Graph, feeder: SymbolicTensor, value: Any) -> Any:
-    """Returns a placeholder, and a handle to a copy on the feeder's device, if `value` needs one."""
+    """If `value` is on another device, returns a placeholder for it and a handle to a copy."""
     dtype = graph._handle_feeders.get(feeder.op.name)
     if dtype is None or not isinstance(value, np.ndarray) or value.size != 1:
         return None

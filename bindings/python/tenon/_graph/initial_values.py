@@ -43,7 +43,7 @@ def _lift(tensor: Tensor) -> Tensor | None:
 
 
 def initialize(variable: Any, value: SymbolicTensor, uninitialized: list[Tensor]) -> None:
-    """Assigns `value` now if it can. If not, the graph will, and the handle joins `uninitialized`."""
+    """Assigns `value` now, or else makes the graph do so and adds to `uninitialized`."""
     handle = variable.handle
     # The value may read an earlier variable, so it waits if one of those does.
     if not uninitialized and (lifted := _lift(value)) is not None:

@@ -25,7 +25,7 @@ def placeholder_with_default(input: Any, shape: Any, name: str | None = None) ->
 
 
 def sparse_placeholder(dtype: Any, shape: Any = None, name: str | None = None) -> SparseTensor:
-    """Returns a sparse tensor to feed with a SparseTensorValue, or with a tuple of its three parts."""
+    """Returns a sparse tensor to feed with a SparseTensorValue, or with its three parts."""
 
     def part(suffix: str) -> str | None:
         return name and f"{name}/{suffix}"

@@ -10,7 +10,7 @@ from tenon._graph.operation import Operation, SymbolicTensor
 
 
 def graph_of(values: Iterable[Any]) -> Any:
-    """Returns the graph that an op with these inputs would join, or None if it would run at once."""
+    """Returns the graph that an op with these inputs would join, or None if it would just run."""
     graph = context.current_graph()
     if graph is None or not graph.building_function:
         for value in values:
@@ -21,13 +21,8 @@ def graph_of(values: Iterable[Any]) -> Any:
 
 @contextlib.contextmanager
 def _enter_name_scope(name: str | None, graph: Any) -> Iterator[str]:
-    if graph is None:
-        name = name or ""
-        scope = name if not name or name.endswith("/") else f"{context.state.name_scope}{name}/"
-        with context._eager_name_scope(scope):
-            yield scope
-    elif graph is context.current_graph():
-        with graph.name_scope(name) as scope:
+    if graph is context.current_graph():
+        with context.name_scope(name or "") as scope:
             yield scope
     else:
         with graph.as_default(), graph.name_scope(name) as scope:

@@ -42,6 +42,12 @@ class DeviceAttributes(NamedTuple):
     incarnation: int
 
 
+class _PartialRunHandle(str):
+    """Dropping it frees what an unfinished run holds."""
+
+    run: object
+
+
 def _config_bytes(config: Any) -> bytes:
     if config is not None and type(config).__name__ != "ConfigProto":
         raise TypeError(f"config must be a ConfigProto, not {type(config).__name__}")
@@ -178,7 +184,10 @@ class Session:
         wanted = Fetches(self._graph, fetches)
         keys = tuple(feeds) if isinstance(feeds, list) else () if feeds is None else feeds
         fed = [tensor._endpoint for tensor in feed_tensors(self._graph, keys)]
-        return self._native.set_up_partial_run(fed, list(wanted.tensors), list(wanted.targets))
+        text, run = self._native.set_up_partial_run(fed, list(wanted.tensors), list(wanted.targets))
+        handle = _PartialRunHandle(text)
+        handle.run = run
+        return handle
 
     def partial_run(
         self, handle: str, fetches: Any, feed_dict: Mapping[Any, Any] | None = None

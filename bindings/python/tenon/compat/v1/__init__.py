@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 else:
 
     def _submodules() -> list[str]:
-        return [info.name for info in pkgutil.iter_modules(__path__) if info.name[0] != "_"]
+        found = pkgutil.iter_modules(globals()["__path__"])
+        return [info.name for info in found if info.name[0] != "_"]
 
     def _everyday() -> Any:
         return importlib.import_module("tenon._ops.v1_top_level")

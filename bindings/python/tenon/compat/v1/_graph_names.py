@@ -106,7 +106,7 @@ initialize_variables = variables_initializer
 
 
 def disable_v2_behavior() -> None:
-    """Turns off eager execution and resource variables. Shapes and control flow stay as they are."""
+    """Turns off eager execution and resource variables. Shapes and control flow do not change."""
     disable_eager_execution()
     disable_resource_variables()
 
