@@ -109,6 +109,8 @@ _LAZY = {
     "map_fn": "tenon._graph.functional",
     "name_scope": "tenon._graph.scopes",
     "no_op": "tenon._graph.grouping",
+    "numpy_function": "tenon._graph.python_calls",
+    "py_function": "tenon._graph.python_calls",
     "scan": "tenon._graph.functional",
     "switch_case": "tenon._graph.cond",
     "tuple": "tenon._graph.grouping",
@@ -128,6 +130,7 @@ if TYPE_CHECKING:
     from tenon._graph.importer import import_graph_def as import_graph_def
     from tenon._graph.loops import while_loop as while_loop
     from tenon._graph.operation import Operation as Operation
+    from tenon._graph.python_calls import numpy_function as numpy_function, py_function as py_function
     from tenon._graph.scopes import control_dependencies as control_dependencies, device as device, get_current_name_scope as get_current_name_scope, name_scope as name_scope
     from tenon._graph.tensor_array import TensorArray as TensorArray, TensorArraySpec as TensorArraySpec
     from tenon._graph.tensor_protos import make_ndarray as make_ndarray, make_tensor_proto as make_tensor_proto

@@ -330,3 +330,12 @@ def test_in_a_version_1_graph():
         step = count()
         session.run(made[0].initializer)
         assert [session.run(step), session.run(step)] == [5.0, 6.0]
+
+
+def test_python_functions_as_eager_ops():
+    x = tf.Variable(3.0)
+    with tf.GradientTape() as tape:
+        y = tf.py_function(lambda t: t * t, [x], tf.float32)
+    assert float(tape.gradient(y, x)) == 6.0
+    (root,) = tf.numpy_function(np.sqrt, [y], [tf.float32])
+    assert float(root) == 3.0
