@@ -113,8 +113,9 @@ class Session {
   }
 
   // Returns the handle, and an object that ends the run when it is dropped.
-  py::tuple SetUpPartialRun(const std::vector<Endpoint>& feeds, const std::vector<Endpoint>& fetches,
-                          const std::vector<int>& targets) const {
+  py::tuple SetUpPartialRun(const std::vector<Endpoint>& feeds,
+                            const std::vector<Endpoint>& fetches,
+                            const std::vector<int>& targets) const {
     const std::vector<TF_Output> inputs = graph_->Outputs(feeds);
     const std::vector<TF_Output> outputs = graph_->Outputs(fetches);
     const std::vector<TF_Operation*> operations = graph_->Operations(targets);
@@ -123,8 +124,8 @@ class Session {
       TF_SessionPRunSetup(session_.get(), inputs.data(), Count(inputs), outputs.data(),
                           Count(outputs), operations.data(), Count(operations), &handle, status);
     });
-    const py::capsule run(handle,
-                          [](void* owned) { TF_DeletePRunHandle(static_cast<const char*>(owned)); });
+    const py::capsule run(
+        handle, [](void* owned) { TF_DeletePRunHandle(static_cast<const char*>(owned)); });
     return py::make_tuple(Text(handle), run);
   }
 

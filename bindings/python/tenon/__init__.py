@@ -123,17 +123,36 @@ if TYPE_CHECKING:
     from tenon._graph.cond import case as case, cond as cond, switch_case as switch_case
     from tenon._graph.devices import DeviceSpec as DeviceSpec
     from tenon._graph.function import function as function
-    from tenon._graph.functional import foldl as foldl, foldr as foldr, map_fn as map_fn, scan as scan
+    from tenon._graph.functional import (
+        foldl as foldl,
+        foldr as foldr,
+        map_fn as map_fn,
+        scan as scan,
+    )
     from tenon._graph.gradients import gradients as gradients, hessians as hessians
     from tenon._graph.graph import Graph as Graph
     from tenon._graph.grouping import group as group, no_op as no_op, tuple as tuple
     from tenon._graph.importer import import_graph_def as import_graph_def
     from tenon._graph.loops import while_loop as while_loop
     from tenon._graph.operation import Operation as Operation
-    from tenon._graph.python_calls import numpy_function as numpy_function, py_function as py_function
-    from tenon._graph.scopes import control_dependencies as control_dependencies, device as device, get_current_name_scope as get_current_name_scope, name_scope as name_scope
-    from tenon._graph.tensor_array import TensorArray as TensorArray, TensorArraySpec as TensorArraySpec
-    from tenon._graph.tensor_protos import make_ndarray as make_ndarray, make_tensor_proto as make_tensor_proto
+    from tenon._graph.python_calls import (
+        numpy_function as numpy_function,
+        py_function as py_function,
+    )
+    from tenon._graph.scopes import (
+        control_dependencies as control_dependencies,
+        device as device,
+        get_current_name_scope as get_current_name_scope,
+        name_scope as name_scope,
+    )
+    from tenon._graph.tensor_array import (
+        TensorArray as TensorArray,
+        TensorArraySpec as TensorArraySpec,
+    )
+    from tenon._graph.tensor_protos import (
+        make_ndarray as make_ndarray,
+        make_tensor_proto as make_tensor_proto,
+    )
 else:
 
     def _submodules() -> list[str]:
