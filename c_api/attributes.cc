@@ -6,10 +6,11 @@
 
 namespace tenon::c_api {
 
-const AttrValue& AttrOf(TF_Operation* oper, const char* name) {
+const AttrValue& AttrOf(TF_Operation* oper, const char* name, Code if_missing) {
   const Node& node = *Unwrap(NotNull(oper, "the operation"));
   const AttrValue* value = node.op->attrs.Find(NotNull(name, "the attribute's name"));
-  Require(value != nullptr, node.op->name, " node '", node.name, "' has no attribute '", name, "'");
+  if (value == nullptr)
+    Fail(if_missing, node.op->name, " node '", node.name, "' has no attribute '", name, "'");
   return *value;
 }
 
@@ -22,9 +23,10 @@ namespace {
 
 // Calls `read` with the attribute, and names it in any error.
 template <typename Read>
-void ReadAttr(TF_Operation* oper, const char* name, TF_Status* status, Read read) {
+void ReadAttr(TF_Operation* oper, const char* name, TF_Status* status, Read read,
+              Code if_missing = Code::kInvalidArgument) {
   Guard(status, [&] {
-    const AttrValue& value = AttrOf(oper, name);
+    const AttrValue& value = AttrOf(oper, name, if_missing);
     try {
       read(value);
     } catch (Error& error) {
@@ -34,9 +36,15 @@ void ReadAttr(TF_Operation* oper, const char* name, TF_Status* status, Read read
   });
 }
 
+// For the getters to which, in libtensorflow, a missing attribute is NOT_FOUND.
+template <typename Read>
+void FindAttr(TF_Operation* oper, const char* name, TF_Status* status, Read read) {
+  ReadAttr(oper, name, status, read, Code::kNotFound);
+}
+
 template <typename T, typename Getter>
 void GetOne(TF_Operation* oper, const char* name, T* out, TF_Status* status, Getter getter) {
-  ReadAttr(oper, name, status, [&](const AttrValue& value) {
+  FindAttr(oper, name, status, [&](const AttrValue& value) {
     *NotNull(out, "the place for the value") = static_cast<T>(std::invoke(getter, value));
   });
 }
@@ -191,14 +199,15 @@ void TF_OperationGetAttrStringList(TF_Operation* oper, const char* name, void** 
 
 void TF_OperationGetAttrShape(TF_Operation* oper, const char* name, int64_t* dims, int max_dims,
                               TF_Status* status) {
-  GetMany(oper, name, dims, max_dims, status,
-          [](const AttrValue& attr) { return attr.GetShape().dims(); });
+  FindAttr(oper, name, status, [&](const AttrValue& attr) {
+    CopyOut(attr.GetShape().dims(), dims, max_dims, std::identity());
+  });
 }
 
 void TF_OperationGetAttrShapeList(TF_Operation* oper, const char* name, int64_t** dims,
                                   int* num_dims, int max_shapes, int64_t* storage, int storage_size,
                                   TF_Status* status) {
-  ReadAttr(oper, name, status, [&](const AttrValue& attr) {
+  FindAttr(oper, name, status, [&](const AttrValue& attr) {
     Pack(attr.Shapes(), max_shapes, Array(storage, storage_size, "dimensions"),
          [&](int i, int64_t* start) {
            NotNull(dims, "the array of shapes")[i] = start;
@@ -210,7 +219,7 @@ void TF_OperationGetAttrShapeList(TF_Operation* oper, const char* name, int64_t*
 void TF_OperationGetAttrTensor(TF_Operation* oper, const char* name, TF_Tensor** value,
                                TF_Status* status) {
   if (value != nullptr) *value = nullptr;
-  ReadAttr(oper, name, status, [&](const AttrValue& attr) {
+  FindAttr(oper, name, status, [&](const AttrValue& attr) {
     NotNull(value, "the place for the value");
     *value = CopyOf(attr.GetTensor());
   });
@@ -218,7 +227,7 @@ void TF_OperationGetAttrTensor(TF_Operation* oper, const char* name, TF_Tensor**
 
 void TF_OperationGetAttrTensorList(TF_Operation* oper, const char* name, TF_Tensor** values,
                                    int max_values, TF_Status* status) {
-  ReadAttr(oper, name, status, [&](const AttrValue& attr) {
+  FindAttr(oper, name, status, [&](const AttrValue& attr) {
     const size_t count =
         std::min(Array(values, max_values, "values").size(), attr.Tensors().size());
     HandOver(attr.Tensors().first(count), values, TF_DeleteTensor, CopyOf);

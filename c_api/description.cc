@@ -23,7 +23,7 @@ struct TF_OperationDescription {
 
 namespace {
 
-// Keeps any error for TF_FinishOperation, and also reports it if there is a status.
+// Without a status to report it to, an error is kept for TF_FinishOperation.
 template <typename Body>
 void Describe(TF_OperationDescription* description, TF_Status* status, Body body) {
   Guard(status, [&] {
@@ -31,7 +31,9 @@ void Describe(TF_OperationDescription* description, TF_Status* status, Body body
     try {
       body();
     } catch (...) {
-      if (!description->first_error) description->first_error = std::current_exception();
+      if (status == nullptr && !description->first_error) {
+        description->first_error = std::current_exception();
+      }
       throw;
     }
   });

@@ -107,7 +107,8 @@ void RequireEmpty(const TF_Buffer* buffer, const char* what);
 void Fill(TF_Buffer* buffer, std::string_view bytes);
 TF_Buffer* NewBuffer(std::string_view bytes);
 
-// Throws INVALID_ARGUMENT if the operation has none of that name.
-const AttrValue& AttrOf(TF_Operation* oper, const char* name);
+// Throws if the operation has none of that name.
+const AttrValue& AttrOf(TF_Operation* oper, const char* name,
+                        Code if_missing = Code::kInvalidArgument);
 
 }  // namespace tenon::c_api

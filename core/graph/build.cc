@@ -17,7 +17,7 @@ Callable FindCallable(const Graph& graph, const std::string& name) {
   if (const OpDef* def = name.starts_with('_') ? nullptr : graph.ops().Find(name))
     return {def, nullptr};
   std::shared_ptr<const Function> function = graph.FindFunction(name);
-  if (function == nullptr) Fail(Code::kNotFound, "there is no op or function named '", name, "'");
+  Require(function != nullptr, "there is no op or function named '", name, "'");
   return {&function->signature(), function};
 }
 
@@ -89,7 +89,11 @@ std::shared_ptr<const TypedOp> MakeOp(const Callable& callable, Attrs attrs) {
 
 Node* Build(Graph& graph, NodeSpec& spec) {
   const Callable callable = FindCallable(graph, spec.op);
-  for (const Output& input : spec.inputs) graph.CheckOutput(input);
+  for (const Output& input : spec.inputs) {
+    graph.CheckNode(input.node);
+    Require(input.index >= 0 && input.index < input.node->num_outputs(), "it reads ", input,
+            ", but that node has ", input.node->num_outputs(), " outputs");
+  }
   std::shared_ptr<const TypedOp> op;
   if (spec.argument_lengths) {
     DeduceAttrs(*callable.def, *spec.argument_lengths, spec.inputs, spec.attrs);

@@ -89,11 +89,6 @@ class BodyWriter {
     for (const auto& [name, value] : argument.node->op->attrs.entries()) {
       if (name.starts_with('_')) attrs.Set(name, value);
     }
-    // On a resource, TensorFlow would take the shape for that of the variable.
-    const Shape& shape = argument.node->hints[0].shape;
-    if (shape.has_rank() && argument.dtype() != DType::kResource) {
-      attrs.Set(kOutputShapesAttr, std::vector{shape});
-    }
     if (attrs.entries().empty()) return;
     auto& entry = *message_.add_arg_attr();
     entry.set_key(index);

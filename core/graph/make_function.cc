@@ -109,11 +109,18 @@ class FunctionMaker {
         const bool is_hint = key == "_output_shapes" || key == kOutputHandlesAttr;
         if (key.starts_with('_') && !is_hint) attrs.Set(key, value);
       }
-      Node* node = body_->graph.AddNode(name, MakeTypedOp(graph_.ops().Get("Placeholder"), attrs));
       TensorFacts facts = graph_.FactsOf(input);
-      node->hints = {{.handle = std::move(facts.handle)}};
       // Any other node stands for whatever the caller passes.
-      if (input.node->op->name == "Placeholder") node->hints[0].shape = facts.shape;
+      const std::string& op = input.node->op->name;
+      if (!op.starts_with("Placeholder") && op != "Const") {
+        facts.shape = Shape::UnknownRank();
+      } else if (input.dtype() !=
+                 DType::kResource) {  // TensorFlow would take it for the variable's.
+        attrs.Set("_output_shapes", std::vector{facts.shape});
+      }
+      Node* node = body_->graph.AddNode(name, MakeTypedOp(graph_.ops().Get("Placeholder"), attrs));
+      node->hints = {{std::move(facts.shape), std::move(facts.handle)}};
+      argument_nodes_.emplace(input.node, node);
       body_->arguments.push_back({node, 0});
       body_->renamed[StrCat(input)] = {node, 0};
       copier_.Replace(input, {node, 0});
@@ -148,6 +155,10 @@ class FunctionMaker {
       definition_->is_stateful |= IsStateful(*node->op, graph_.functions());
       DeclareAttrs(*node);
       Node* copy = copier_.Find(node);
+      for (const Node* source : node->control_inputs) {
+        if (copier_.Find(source) == nullptr)
+          body_->graph.AddControlInput(copy, argument_nodes_.at(source));
+      }
       if (copy->name == node->name) continue;
       for (int i = 0; i < node->num_outputs(); ++i) {
         body_->renamed.emplace(StrCat(node->name, ":", i), Output{copy, i});
@@ -222,6 +233,7 @@ class FunctionMaker {
   std::shared_ptr<Function::Definition> definition_ = std::make_shared<Function::Definition>();
   NodeCopier copier_;
   Names names_;
+  std::unordered_map<const Node*, Node*> argument_nodes_;  // By the node that each stands for.
 };
 
 }  // namespace

@@ -168,7 +168,10 @@ OpenedFunction OpenFunction(const Function& function, Graph& graph) {
     std::string name = function.signature().inputs[i].name;
     const Node* namesake = body->graph.FindNode(name);
     if (namesake != nullptr && namesake != &argument) name += "/argument";
-    Attrs attrs = argument.op->attrs;
+    Attrs attrs;
+    for (const auto& [key, value] : argument.op->attrs.entries()) {
+      if (key != "_output_shapes") attrs.Set(key, value);
+    }
     attrs.Set("shape", argument.hints[0].shape);
     const Output copy{BuildNode(graph, {"Placeholder", graph.UniqueName(name), {}, attrs}), 0};
     graph.SetHandle(copy, argument.hints[0].handle);

@@ -210,7 +210,9 @@ TF_CAPI_EXPORT void TF_OperationToNodeDef(TF_Operation* oper, TF_Buffer* node_de
                                           TF_Status* status);
 
 /* ---- Attributes ----
- * A missing attribute, or one of another kind, is TF_INVALID_ARGUMENT. */
+ * An attribute of another kind is TF_INVALID_ARGUMENT, and so is a missing one. But as in
+ * libtensorflow, a missing one is TF_NOT_FOUND when asked for as one int, float, bool or type, or
+ * as dimensions or tensors. */
 
 typedef struct TF_AttrMetadata {
   unsigned char is_list;
