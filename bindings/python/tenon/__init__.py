@@ -83,6 +83,7 @@ from tenon.dtypes import (
 __version__ = _native.version
 
 get_static_value = _constant_value
+newaxis = None
 
 # The rest loads when it is first used: every public submodule, these names from their modules, and
 # the everyday functions.
@@ -119,7 +120,27 @@ _LAZY = {
 _EVERYDAY = "tenon._ops.top_level"
 
 if TYPE_CHECKING:
-    from tenon import compat as compat, experimental as experimental, raw_ops as raw_ops
+    from tenon import (
+        audio as audio,
+        bitwise as bitwise,
+        compat as compat,
+        debugging as debugging,
+        experimental as experimental,
+        image as image,
+        io as io,
+        linalg as linalg,
+        lookup as lookup,
+        math as math,
+        nn as nn,
+        quantization as quantization,
+        ragged as ragged,
+        random as random,
+        raw_ops as raw_ops,
+        sets as sets,
+        signal as signal,
+        sparse as sparse,
+        strings as strings,
+    )
     from tenon._graph.cond import case as case, cond as cond, switch_case as switch_case
     from tenon._graph.devices import DeviceSpec as DeviceSpec
     from tenon._graph.function import function as function
@@ -153,6 +174,7 @@ if TYPE_CHECKING:
         make_ndarray as make_ndarray,
         make_tensor_proto as make_tensor_proto,
     )
+    from tenon._ops.top_level import *  # noqa: F403
 else:
 
     def _submodules() -> list[str]:

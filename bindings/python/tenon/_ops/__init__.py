@@ -1,0 +1,1 @@
+"""The everyday functions, written on `raw_ops`. Public modules re-export them."""

@@ -1,0 +1,41 @@
+"""Rounding floats to the levels of a quantised range."""
+
+from tenon import raw_ops
+from tenon._core.tensor import Tensor
+from tenon._ops.base import Name, TensorLike
+
+
+def fake_quant_with_min_max_args(
+    inputs: TensorLike,
+    min: float = -6,
+    max: float = 6,
+    num_bits: int = 8,
+    narrow_range: bool = False,
+    name: Name = None,
+) -> Tensor:
+    """Rounds to one of `2 ** num_bits` levels in a fixed range. Gradients pass straight through."""
+    return raw_ops.FakeQuantWithMinMaxArgs(**locals())
+
+
+def fake_quant_with_min_max_vars(
+    inputs: TensorLike,
+    min: TensorLike,
+    max: TensorLike,
+    num_bits: int = 8,
+    narrow_range: bool = False,
+    name: Name = None,
+) -> Tensor:
+    """`fake_quant_with_min_max_args` with a range that can be trained."""
+    return raw_ops.FakeQuantWithMinMaxVars(**locals())
+
+
+def fake_quant_with_min_max_vars_per_channel(
+    inputs: TensorLike,
+    min: TensorLike,
+    max: TensorLike,
+    num_bits: int = 8,
+    narrow_range: bool = False,
+    name: Name = None,
+) -> Tensor:
+    """`fake_quant_with_min_max_vars` with a range for each entry of the last axis."""
+    return raw_ops.FakeQuantWithMinMaxVarsPerChannel(**locals())

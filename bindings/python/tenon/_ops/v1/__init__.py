@@ -1,0 +1,1 @@
+"""The spellings of TensorFlow 1, where they differ from today's."""

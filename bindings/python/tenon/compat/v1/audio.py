@@ -1,0 +1,3 @@
+"""`tenon.audio` under its older name."""
+
+from tenon.audio import *  # noqa: F403

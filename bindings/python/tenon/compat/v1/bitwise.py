@@ -1,0 +1,3 @@
+"""`tenon.bitwise` under its older name."""
+
+from tenon.bitwise import *  # noqa: F403

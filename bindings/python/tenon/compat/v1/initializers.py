@@ -1,0 +1,41 @@
+"""Initializers for `get_variable`."""
+
+from tenon._train.initializers import (
+    he_normal,
+    he_uniform,
+    lecun_normal,
+    lecun_uniform,
+    Constant as constant,
+    Zeros as zeros,
+    Ones as ones,
+    RandomNormal as random_normal,
+    RandomUniform as random_uniform,
+    TruncatedNormal as truncated_normal,
+    GlorotNormal as glorot_normal,
+    GlorotUniform as glorot_uniform,
+    Orthogonal as orthogonal,
+    UniformUnitScaling as uniform_unit_scaling,
+    VarianceScaling as variance_scaling,
+    Identity as identity,
+)
+from tenon._ops.lookup import tables_initializer
+
+__all__ = [
+    "constant",
+    "glorot_normal",
+    "glorot_uniform",
+    "he_normal",
+    "he_uniform",
+    "identity",
+    "lecun_normal",
+    "lecun_uniform",
+    "ones",
+    "orthogonal",
+    "random_normal",
+    "random_uniform",
+    "tables_initializer",
+    "truncated_normal",
+    "uniform_unit_scaling",
+    "variance_scaling",
+    "zeros",
+]

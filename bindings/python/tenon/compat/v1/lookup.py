@@ -1,0 +1,3 @@
+"""`tenon.lookup` under its older name."""
+
+from tenon.lookup import *  # noqa: F403

@@ -1,0 +1,3 @@
+"""`tenon.sets` under its older name."""
+
+from tenon.sets import *  # noqa: F403

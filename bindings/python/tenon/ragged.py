@@ -1,0 +1,17 @@
+"""Making and mapping RaggedTensors."""
+
+from tenon._ops.ragged import (
+    constant,
+    map_flat_values,
+    row_splits_to_segment_ids,
+    segment_ids_to_row_splits,
+    range_ as range,
+)
+
+__all__ = [
+    "constant",
+    "map_flat_values",
+    "range",
+    "row_splits_to_segment_ids",
+    "segment_ids_to_row_splits",
+]
