@@ -22,7 +22,8 @@ std::vector<int64_t> SquareBlock(const Attrs& attrs) {
 
 void InferBatchBlocks(ShapeContext& c, bool to_batch) {
   const Dim spatial_rank = HasBlockInput(c) ? c.InputWithRank(1, 1)[0] : 2;
-  Require(spatial_rank >= 0 && spatial_rank < kMaxRank, "block_shape must have a known length");
+  if (spatial_rank == kUnknownDim) return;
+  Require(spatial_rank < kMaxRank, "block_shape has ", spatial_rank, " elements");
   const int margins_input = c.num_inputs() - 1;
   ShapeContext::Merge(c.Input(margins_input), {spatial_rank, 2},
                       "the shape of the paddings or crops, and two per blocked axis");
