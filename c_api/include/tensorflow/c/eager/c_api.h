@@ -13,9 +13,6 @@
 extern "C" {
 #endif
 
-typedef struct TF_DeviceList TF_DeviceList;
-typedef struct TF_Function TF_Function;
-
 /* ---- Contexts ---- */
 
 typedef struct TFE_ContextOptions TFE_ContextOptions;
