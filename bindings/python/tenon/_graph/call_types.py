@@ -138,6 +138,23 @@ def has_spec(value: Any) -> bool:
     )
 
 
+def is_plain_object(value: Any) -> bool:
+    """Returns whether traces know it by nothing but its identity."""
+    cls: Any = type(value)
+    return (
+        cls.__eq__ is object.__eq__
+        and hasattr(cls, "__weakref__")
+        and not (has_spec(value) or _is_structure(value))
+    )
+
+
+def leaves_of(structure: Any) -> list[tuple[Path, Any]]:
+    """Returns each leaf after its path, in the order of a function's inputs."""
+    leaves: list[tuple[Path, Any]] = []
+    map_leaves(lambda path, leaf: leaves.append((path, leaf)), structure)
+    return leaves
+
+
 def to_signature_leaf(value: Any) -> Any:
     """Returns what stands for a Python argument in a structured signature."""
     return value if isinstance(value, _LITERALS) else UnknownArgument(value)

@@ -5,22 +5,20 @@ import inspect
 import threading
 import types
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Self, overload
 
-import numpy as np
-
 from tenon import _native
-from tenon._core import context, convert, nest
+from tenon._core import context, nest
 from tenon._core.specs import TypeSpec
-from tenon._graph import call_types, initial_values, tracing
+from tenon._graph import call_types, initial_values, shortcuts, tracing
 from tenon._graph.call_types import Arguments, CallType
 from tenon._graph.concrete_function import ANY_SIGNATURE, ConcreteFunction
 from tenon._graph.func_graph import FuncGraph
 from tenon._graph.tracing import Call
 
-# Bounds the shortcuts from a call to its trace, of which one trace may have one for every shape.
-_MAX_SHORTCUTS = 1024
+# One trace may serve calls of ever new shapes.
+_MAX_CACHED_CALLS = 1024
 
 
 class _Traces:
@@ -32,9 +30,9 @@ class _Traces:
         self.count = 0
         self.started = False
         self.by_type: dict[CallType, ConcreteFunction] = {}
-        # Shortcuts: for any call, and for an eager one with nothing but tensors by position.
         self.by_call: dict[CallType, ConcreteFunction] = {}
-        self.by_tensors: dict[bytes | None, ConcreteFunction] = {}
+        # For eager calls: the trace, and the order of its inputs if that is not as they were given.
+        self.shortcuts: dict[Any, tuple[ConcreteFunction, list[int] | None]] = {}
         # The first trace, while variables wait for it to run and give them values.
         self.initializer: tuple[CallType, ConcreteFunction] | None = None
 
@@ -54,13 +52,17 @@ class _Traces:
         kept = {each: value for each, value in self.by_type.items() if not each.is_obsolete()}
         self.by_type = kept | {traced: concrete}
         self.by_call.clear()
-        self.by_tensors.clear()
+        self.shortcuts.clear()
 
 
-def _remember(shortcuts: dict[Any, ConcreteFunction], key: Any, value: ConcreteFunction) -> None:
-    if len(shortcuts) >= _MAX_SHORTCUTS:
-        shortcuts.clear()
-    shortcuts[key] = value
+def _remember(cache: dict[Any, Any], key: Any, value: Any) -> None:
+    if len(cache) >= _MAX_CACHED_CALLS:
+        cache.clear()
+    cache[key] = value
+
+
+def _types_of(tensors: Iterable[Any]) -> list[Any]:
+    return [(tensor.dtype, tensor.shape) for tensor in tensors]
 
 
 def _signature_of(python_function: Callable[..., Any]) -> inspect.Signature:
@@ -156,13 +158,18 @@ class Function:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if context._process.functions_run_eagerly:
             return self._python_function(*args, **kwargs)
-        key = None if kwargs else _native.eager_call_key(args)
-        if key is None and not kwargs and self._input_signature is None:
-            args = tuple([convert.to_eager(x) if type(x) is np.ndarray else x for x in args])
-            key = _native.eager_call_key(args)
         traces = self._traces
-        if (concrete := traces.by_tensors.get(key)) is not None:
-            return concrete._call_eagerly(args)
+        # The usual call, with only tensors and those by position, has the cheapest key.
+        tensors: Any = args
+        key = None if kwargs else _native.eager_call_key(args)
+        if key is None and context.executing_eagerly():
+            tensors = []
+            key = shortcuts.key_of(args, kwargs, tensors)
+        if (shortcut := traces.shortcuts.get(key)) is not None:
+            concrete, order = shortcut
+            return concrete._call_eagerly(
+                tuple(tensors if order is None else [tensors[index] for index in order])
+            )
 
         call = self._bind(args, kwargs)
         inputs = call_types.Inputs()
@@ -175,10 +182,18 @@ class Function:
             arguments = _arguments_of(call)
         with traces.lock:
             concrete = self._trace_for(call, arguments.type)
-            is_plain = len(args) == len(inputs.tensors) and traces.initializer is None
-            if key is not None and is_plain:
-                _remember(traces.by_tensors, key, concrete)
+            if key is not None and traces.initializer is None:
+                order = self._input_order(args, kwargs)
+                # Otherwise an input came from a default, or from converting something.
+                if _types_of(tensors[index] for index in order) == _types_of(inputs.tensors):
+                    in_order = order == sorted(order)
+                    _remember(traces.shortcuts, key, (concrete, None if in_order else order))
         return concrete._call_with(inputs)
+
+    def _input_order(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[int]:
+        """Returns where each input of the trace appears among the tensors of a call."""
+        leaves = call_types.leaves_of(self._bind(*shortcuts.with_positions((args, kwargs), [])))
+        return [leaf for _, leaf in leaves if isinstance(leaf, shortcuts.Position)]
 
     def get_concrete_function(self, /, *args: Any, **kwargs: Any) -> ConcreteFunction:
         """Returns the trace for these arguments, in which a spec may stand for a tensor."""

@@ -96,9 +96,7 @@ def trace(
 
 
 def _snapshot(structure: Any) -> list[tuple[Path, int]]:
-    leaves: list[tuple[Path, int]] = []
-    call_types.map_leaves(lambda path, leaf: leaves.append((path, id(leaf))), structure)
-    return leaves
+    return [(path, id(leaf)) for path, leaf in call_types.leaves_of(structure)]
 
 
 def check_specs(input_signature: Any) -> tuple[Any, ...]:

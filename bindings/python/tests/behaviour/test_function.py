@@ -339,3 +339,25 @@ def test_python_functions_as_eager_ops():
     assert float(tape.gradient(y, x)) == 6.0
     (root,) = tf.numpy_function(np.sqrt, [y], [tf.float32])
     assert float(root) == 3.0
+
+
+def test_repeated_calls_keep_their_arguments_apart():
+    class Model:
+        def __init__(self, scale):
+            self.scale = scale
+
+    f = function(lambda model, a, b, d: tf.stack([a, b, d["x"], d["y"]]) * model.scale)
+    first, second, one = Model(1), Model(10), tf.constant(1)
+    f(first, b=one, d={"y": one, "x": one}, a=one)
+    for model in (first, second, first):
+        a, b, x, y = tf.constant(1), np.array(2, np.int32), tf.constant(3), tf.constant(4)
+        result = f(model, b=b, d={"y": y, "x": x}, a=a)
+        assert result.numpy().tolist() == [n * model.scale for n in (1, 2, 3, 4)]
+    assert f.experimental_get_tracing_count() == 2
+
+
+def test_repeated_calls_convert_to_the_input_signature():
+    f = function(lambda x: x, input_signature=[Spec([None])])
+    for _ in range(2):
+        for x in (np.float64([2]), np.float32([2]), [2], [tf.constant(2.0)]):
+            assert (f(x).dtype, f(x).numpy().tolist()) == (tf.float32, [2.0])
