@@ -88,6 +88,7 @@ newaxis = None
 # The rest loads when it is first used: every public submodule, these names from their modules, and
 # the everyday functions.
 _LAZY = {
+    "AggregationMethod": "tenon._graph.gradients",
     "DeviceSpec": "tenon._graph.devices",
     "Graph": "tenon._graph.graph",
     "Operation": "tenon._graph.operation",
@@ -150,7 +151,11 @@ if TYPE_CHECKING:
         map_fn as map_fn,
         scan as scan,
     )
-    from tenon._graph.gradients import gradients as gradients, hessians as hessians
+    from tenon._graph.gradients import (
+        AggregationMethod as AggregationMethod,
+        gradients as gradients,
+        hessians as hessians,
+    )
     from tenon._graph.graph import Graph as Graph
     from tenon._graph.grouping import group as group, no_op as no_op, tuple as tuple
     from tenon._graph.importer import import_graph_def as import_graph_def

@@ -1,5 +1,6 @@
 """What functions and sessions do in Tenon alone: memory, interruption and loading."""
 
+import copy
 import gc
 import inspect
 import signal
@@ -169,3 +170,19 @@ def test_functions_from_their_definitions():
 def test_graphs_and_messages_load_only_when_used():
     code = "import sys, tenon; print([m for m in sys.modules if '_graph' in m or '_messages' in m])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+def test_a_copied_object_calls_its_own_variables():
+    class Model(tf.Module):
+        def __init__(self):
+            self.weight = tf.Variable(1.0)
+            self.read = tf.function(self._read)
+
+        def _read(self):
+            return self.weight + 0
+
+    model = Model()
+    model.read()
+    other = copy.deepcopy(model)
+    other.weight.assign(2.0)
+    assert (float(model.read()), float(other.read())) == (1.0, 2.0)

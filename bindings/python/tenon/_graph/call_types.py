@@ -111,7 +111,7 @@ def object_key(value: Any) -> Any:
     # Each mention of a method makes a new object, which a weak key would lose at once.
     if hasattr(value, "__func__") and hasattr(value, "__self__"):
         return object_key(value.__func__), object_key(value.__self__)
-    return _WeakKey(value, by_identity) if hasattr(type(value), "__weakref__") else value
+    return _WeakKey(value, by_identity) if type(value).__weakrefoffset__ else value
 
 
 def _is_structure(value: Any) -> bool:
@@ -143,7 +143,7 @@ def is_plain_object(value: Any) -> bool:
     cls: Any = type(value)
     return (
         cls.__eq__ is object.__eq__
-        and hasattr(cls, "__weakref__")
+        and cls.__weakrefoffset__ != 0
         and not (has_spec(value) or _is_structure(value))
     )
 

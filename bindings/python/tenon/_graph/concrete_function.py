@@ -12,13 +12,9 @@ from tenon._core.specs import TensorSpec, TypeSpec
 from tenon._core.tensor import EagerTensor, Tensor
 from tenon._core.variable import Variable
 from tenon._graph import attrs as attr_values, call_types
-from tenon._graph.func_graph import (
-    DeferredCapture,
-    FuncGraph,
-    live_variables,
-    unique_function_name,
-)
+from tenon._graph.func_graph import DeferredCapture, FuncGraph, live_variables
 from tenon._graph.operation import HandleData, SymbolicTensor
+from tenon._graph.subgraphs import unique_function_name
 
 _Parameter = inspect.Parameter
 ANY_SIGNATURE = inspect.Signature(

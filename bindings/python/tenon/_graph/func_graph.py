@@ -1,7 +1,6 @@
 """The graphs of functions, branches and loop bodies."""
 
 import dataclasses
-import itertools
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -15,6 +14,7 @@ from tenon._graph import call_types, program_order
 from tenon._graph.collections import GraphKeys
 from tenon._graph.graph import Graph
 from tenon._graph.operation import HandleData, Operation, SymbolicTensor, handle_data_of
+from tenon._graph.subgraphs import function_of, needed_for, unique_function_name
 
 # An eager tensor of up to this many elements shows its value to shape inference.
 _MAX_VISIBLE_ELEMENTS = 128
@@ -23,12 +23,6 @@ _SHARED_COLLECTIONS = (
     GraphKeys.LOCAL_VARIABLES,
     GraphKeys.TRAINABLE_VARIABLES,
 )
-_numbers = itertools.count(1)
-
-
-def unique_function_name(name: str) -> str:
-    """Returns `name` with a number that no other function of the process has."""
-    return f"{name}_{next(_numbers)}"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,7 +70,7 @@ class FuncGraph(Graph):
         self._argument_variables: list[Any] = []
         self._keeps_program_order = True
         self._may_create_variables = True
-        self._created_variables = False
+        self._created_variables: list[Any] = []  # Until the trace is over.
         # Handles of new variables that get their first value only when this graph runs.
         self._uninitialized: list[Tensor] = []
 
@@ -246,7 +240,7 @@ class FuncGraph(Graph):
                 f"tf.function can create variables only on its first call, but {owner.name} "
                 "creates one when it is traced again. Create it outside, or only once."
             )
-        owner._created_variables = True
+        owner._created_variables.append(variable)
         if initial_value is not None:
             initialize(variable, self.capture(initial_value), owner._uninitialized)
 
@@ -281,13 +275,10 @@ class FuncGraph(Graph):
         sources = {tensor.op for tensor in inputs}
         body = [op for op in self.get_operations() if op not in sources]
         effects = program_order.add_control_edges(body) if self._keeps_program_order else []
-        return self._native.to_function(
-            name,
-            [op._index for op in body],
-            [tensor._endpoint for tensor in inputs],
-            [tensor._endpoint for tensor in self.outputs],
-            [op._index for op in effects],
-        )
+        # In version 1 only what is needed runs. A custom gradient may yet need anything.
+        if not self._keeps_program_order and not self._keep_alive:
+            body, _ = needed_for(self.outputs, inputs)
+        return function_of(self, name, body, inputs, self.outputs, effects)
 
     def dismantle(self) -> None:
         """Breaks the graph's reference cycles, so that it is freed at once. It becomes unusable."""

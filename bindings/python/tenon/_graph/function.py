@@ -133,8 +133,10 @@ class Function:
     def __repr__(self) -> str:
         return f"<tf.function {self.name}{self._traces.signature}>"
 
-    def __deepcopy__(self, memo: Any) -> Self:
-        return self
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy starts without traces, since those capture the original's variables."""
+        options = self._input_signature, self._reduce_retracing, self._attributes
+        return type(self), (self._python_function, self.name, *options)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Self:
         """Gives each object traces of its own, which die with it and do not keep it alive."""
@@ -266,6 +268,7 @@ class Function:
         if concrete.graph._uninitialized:
             traces.initializer = (wanted, concrete)
         if concrete.graph._created_variables:
+            concrete.graph._created_variables = []
             # Later calls must not repeat what the function does only when it creates them.
             concrete = self._trace(call, wanted, may_create_variables=False)
         traces.add(wanted, concrete)

@@ -10,12 +10,21 @@ from tenon._core.tape import UnconnectedGradients
 from tenon._core.tensor import Tensor
 from tenon._core.variable import Variable
 from tenon._graph.concrete_function import ConcreteFunction
-from tenon._graph.func_graph import FuncGraph, unique_function_name
+from tenon._graph.func_graph import FuncGraph
 from tenon._graph.graph import Graph
 from tenon._graph.loops import while_loop
 from tenon._graph.operation import SymbolicTensor, handle_data_of
 from tenon._graph.scopes import graph_of
+from tenon._graph.subgraphs import function_of, unique_function_name
 from tenon._graph.tensor_array import TensorArray
+
+
+class AggregationMethod:
+    """Ways to sum several gradients of one tensor. Tenon has one, and accepts all."""
+
+    ADD_N = DEFAULT = 0
+    EXPERIMENTAL_TREE = 1
+    EXPERIMENTAL_ACCUMULATE_N = 2
 
 
 def _as_list(values: Any) -> list[Any]:
@@ -164,13 +173,8 @@ def _recompute(result: Any, source: SymbolicTensor, value: Tensor) -> Tensor:
     read = [tensor for op in body for tensor in op.inputs if tensor.op not in body]
     others = {tensor._endpoint: tensor for tensor in [*read, result] if tensor.op not in body}
     others.pop(source._endpoint, None)
-    function = graph._native.to_function(
-        unique_function_name("hessian_row"),
-        [op._index for op in body],
-        [source._endpoint, *others],
-        [result._endpoint],
-        [],
-    )
+    name = unique_function_name("hessian_row")
+    function = function_of(graph, name, list(body), [source, *others.values()], [result])
     captures = [value, *others.values()]
     return ConcreteFunction(function, captures, structured_outputs=result)()  # type: ignore[no-any-return]
 

@@ -7,37 +7,24 @@ from tenon._core import context
 from tenon._core.tensor import Tensor
 from tenon._graph.concrete_function import ConcreteFunction
 from tenon._graph.cond import cond
-from tenon._graph.func_graph import FuncGraph, unique_function_name
-from tenon._graph.operation import Operation, SymbolicTensor
+from tenon._graph.func_graph import FuncGraph
+from tenon._graph.operation import SymbolicTensor
+from tenon._graph.subgraphs import function_of, needed_for, unique_function_name
 
 
 def _lift(tensor: Tensor) -> Tensor | None:
     """Computes the tensor outside all functions. Returns None if it needs a function's argument."""
     if not isinstance(tensor, SymbolicTensor) or not isinstance(graph := tensor.graph, FuncGraph):
         return tensor
-    outer_of = {inner.op: outer for outer, inner in graph.captures}
-    body: set[Operation] = set()
-    inputs: dict[Operation, Tensor] = {}
-    pending = [tensor.op]
-    while pending:
-        op = pending.pop()
-        if op in body or op in inputs:
-            continue
-        if op not in outer_of and op.type != "Placeholder":
-            body.add(op)
-            pending += [each.op for each in op.inputs] + op.control_inputs
-        elif op not in outer_of or (outer := _lift(outer_of[op])) is None:
-            return None
-        else:
-            inputs[op] = outer
-    function = graph._native.to_function(
-        unique_function_name("initial_value"),
-        sorted(op._index for op in body),
-        [(op._index, 0) for op in inputs],
-        [tensor._endpoint],
-        [],
-    )
-    lifted = ConcreteFunction(function, list(inputs.values()), structured_outputs=tensor)
+    body, read = needed_for([tensor], graph.internal_captures)
+    if any(op.type == "Placeholder" for op in body):
+        return None
+    outer_of = {id(inner): outer for outer, inner in graph.captures}
+    inputs = [value for each in read if (value := _lift(outer_of[id(each)])) is not None]
+    if len(inputs) < len(read):
+        return None
+    function = function_of(graph, unique_function_name("initial_value"), body, read, [tensor])
+    lifted = ConcreteFunction(function, inputs, structured_outputs=tensor)
     with context.init_scope():
         return lifted()  # type: ignore[no-any-return]
 

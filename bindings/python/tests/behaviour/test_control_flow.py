@@ -261,7 +261,9 @@ def test_map_fn(run):
 
 
 def test_map_fn_over_an_unknown_number_of_rows():
-    f = function(lambda x: tf.map_fn(lambda r: r + 1, x), input_signature=[tf.TensorSpec([None, 2])])
+    f = function(
+        lambda x: tf.map_fn(lambda r: r + 1, x), input_signature=[tf.TensorSpec([None, 2])]
+    )
     assert f.get_concrete_function().output_shapes.as_list() == [None, 2]
     assert [f(tf.zeros([n, 2])).shape for n in (0, 3)] == [[0, 2], [3, 2]]
 
@@ -281,3 +283,11 @@ def test_scan_and_folds(run):
     x = [1.0, 2.0, 3.0]
     assert run(f, x) == [[1.0, 12.0, 123.0], [9321.0, 932.0, 93.0], 123.0, 9321.0]
     assert run(gradient_of(lambda x: tf.scan(digits, x)), x) == [111.0, 11.0, 1.0]
+
+
+def test_in_a_session_a_branch_runs_only_what_its_result_needs():
+    with tf.Graph().as_default(), v1.Session() as session:
+        v = tf.Variable(3.0)
+        result = tf.cond(tf.constant(True), lambda: (v.assign(5.0), 1.0)[1], lambda: 2.0)
+        session.run(v.initializer)
+        assert (session.run(result), session.run(v)) == (1.0, 3.0)

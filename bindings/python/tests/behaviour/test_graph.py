@@ -249,3 +249,20 @@ def test_hessians(graph):
     (hessian,) = tf.hessians(x[0] * x[0] * x[1] + tf.reduce_sum(x * x * x), x)
     with v1.Session() as session:
         assert session.run(hessian).tolist() == [[10.0, 2.0], [2.0, 12.0]]
+
+
+def test_a_graph_def_as_a_function():
+    graph_def = exported()
+    wrapped = v1.wrap_function(lambda: tf.import_graph_def(graph_def, name=""), [])
+    double = wrapped.prune(wrapped.graph.get_tensor_by_name("x:0"), {"y": "y:0"})
+    assert double(tf.constant([1.0, 2.0]))["y"].numpy().tolist() == [2.0, 4.0]
+
+
+def test_a_wrapped_function_keeps_its_variables():
+    def scaled(x, factor):
+        return tf.multiply(x, tf.Variable(3.0), name="product") * factor
+
+    wrapped = v1.wrap_function(scaled, [tf.TensorSpec([]), 2.0])
+    pruned = wrapped.prune(wrapped.inputs[0], "product:0")
+    wrapped.variables[0].assign(4.0)
+    assert [float(f(tf.constant(5.0))) for f in (wrapped, pruned)] == [40.0, 20.0]

@@ -36,7 +36,12 @@ from tenon._graph.collections import (
 from tenon._graph.cond import cond_v1 as cond
 from tenon._graph.gradients import gradients_v1 as gradients, hessians_v1 as hessians
 from tenon._graph.grouping import tuple_v1 as tuple
-from tenon._graph.handles import delete_session_tensor, get_session_handle, get_session_tensor
+from tenon._graph.handles import (
+    TensorHandle,
+    delete_session_tensor,
+    get_session_handle,
+    get_session_tensor,
+)
 from tenon._graph.loops import while_loop_v1 as while_loop
 from tenon._graph.placeholders import placeholder, placeholder_with_default, sparse_placeholder
 from tenon._graph.scopes import (
@@ -46,6 +51,7 @@ from tenon._graph.scopes import (
     name_scope_v1 as name_scope,
 )
 from tenon._graph.session import InteractiveSession, Session, get_default_session
+from tenon._graph.wrapped_function import wrap_function
 
 __all__ = [
     "Dimension",
@@ -54,6 +60,7 @@ __all__ = [
     "InteractiveSession",
     "Session",
     "SparseTensorValue",
+    "TensorHandle",
     "Variable",
     "add_to_collection",
     "add_to_collections",
@@ -98,6 +105,7 @@ __all__ = [
     "tuple",
     "variables_initializer",
     "while_loop",
+    "wrap_function",
 ]
 
 all_variables = global_variables
