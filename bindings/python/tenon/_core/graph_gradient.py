@@ -13,7 +13,8 @@ from tenon import _native
 from tenon._core import context, convert, execute
 from tenon._core.indexed_slices import IndexedSlices
 from tenon._core.tensor import EagerTensor, Tensor
-from tenon._graph.func_graph import FuncGraph, unique_function_name
+from tenon._graph.func_graph import FuncGraph
+from tenon._graph.subgraphs import unique_function_name
 
 _Endpoints = list[tuple[int, int]]
 
