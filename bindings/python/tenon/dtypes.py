@@ -2,6 +2,7 @@
 
 import builtins
 import functools
+import types
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -188,6 +189,10 @@ half = float16
 double = float64
 _BY_NAME.update(half=half, float=float32, double=double)
 
+experimental = types.SimpleNamespace(
+    float8_e4m3fn=float8_e4m3fn, float8_e5m2=float8_e5m2, int4=int4, uint4=uint4
+)
+
 QUANTIZED_DTYPES = frozenset([qint8, quint8, qint16, quint16, qint32])
 
 
@@ -202,7 +207,9 @@ def as_dtype(type_value: Any) -> DType:
         found = _BY_NAME.get(type_value)
     elif type_value is float:
         found = float32
-    if found is None and (isinstance(type_value, type | str | np.dtype)):
+    elif isinstance(type_value, np.ndarray | np.generic):
+        found = _from_numpy(type_value.dtype)
+    if found is None and isinstance(type_value, type | str | np.dtype):
         found = _from_numpy(np.dtype(type_value))
     if found is None:
         raise TypeError(f"{type_value!r} is not a type of tensor element")

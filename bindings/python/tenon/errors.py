@@ -1,7 +1,5 @@
 """The exceptions that the library raises, under TensorFlow's names."""
 
-from typing import ClassVar
-
 OK = 0
 CANCELLED = 1
 UNKNOWN = 2
@@ -24,13 +22,15 @@ UNAUTHENTICATED = 16
 class OpError(Exception):
     """The base of them all. `node_def` and `op` are None: the message names the node."""
 
-    error_code: ClassVar[int] = UNKNOWN
+    error_code: int = UNKNOWN
 
     def __init__(self, node_def: object, op: object, message: str, *args: object) -> None:
         super().__init__(node_def, op, message, *args)
         self.node_def = node_def
         self.op = op
         self.message = message
+        if type(self) is OpError and args and isinstance(args[0], int):
+            self.error_code = args[0]
 
     def __str__(self) -> str:
         return self.message

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tenon import dtypes
+from tenon._core.shapes import Dimension, TensorShape
 
 _MAX_RANK = 64
 _INT32_RANGE, _INT64_RANGE = range(-(2**31), 2**31), range(-(2**63), 2**63)
@@ -25,7 +26,7 @@ _PYTHON_KINDS = ((bool, "b"), (int, "i"), (float, "f"), (complex, "c"), (str, "s
 
 
 def _is_array_like(value: Any) -> bool:
-    return hasattr(type(value), "__array__") or isinstance(value, memoryview)
+    return hasattr(type(value), "__array__")
 
 
 class _Survey:
@@ -47,6 +48,8 @@ class _Survey:
                 self.first_dtype = dtype
             self._add(array, _kind_of_dtype(dtype))
             return tuple(array.shape)
+        if isinstance(value, TensorShape | Dimension):
+            value = value.as_list() if isinstance(value, TensorShape) else value.value
         for cls, kind in _PYTHON_KINDS:
             if isinstance(value, cls):
                 self._add(value, kind)

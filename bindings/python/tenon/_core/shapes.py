@@ -138,6 +138,15 @@ class TensorShape:
         """Returns the dimensions. Raises ValueError if the rank is unknown."""
         return list(self._known_dims())
 
+    def as_proto(self) -> Any:
+        """Returns it as a TensorShapeProto."""
+        from tenon import _messages
+
+        proto = _messages.TensorShapeProto(unknown_rank=self._dims is None)
+        for dim in self._dims or ():
+            proto.dim.add(size=-1 if dim is None else dim)
+        return proto
+
     def is_fully_defined(self) -> bool:
         """Returns whether the rank and every dimension are known."""
         return self._dims is not None and None not in self._dims

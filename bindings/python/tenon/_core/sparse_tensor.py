@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple, Self
 
 from tenon import dtypes, raw_ops
-from tenon._core import convert
+from tenon._core import context, convert
 from tenon._core.composite import CompositeTensor
 from tenon._core.shapes import TensorShape, as_shape
 from tenon._core.specs import TensorSpec, TypeSpec
@@ -25,9 +25,12 @@ class SparseTensor(CompositeTensor):
     """
 
     def __init__(self, indices: Any, values: Any, dense_shape: Any) -> None:
-        self.indices = convert.convert_to_tensor(indices, dtypes.int64, name="indices")
-        self.values = convert.convert_to_tensor(values, name="values")
-        self.dense_shape = convert.convert_to_tensor(dense_shape, dtypes.int64, name="dense_shape")
+        with context.name_scope("SparseTensor"):
+            self.indices = convert.convert_to_tensor(indices, dtypes.int64, name="indices")
+            self.values = convert.convert_to_tensor(values, name="values")
+            self.dense_shape = convert.convert_to_tensor(
+                dense_shape, dtypes.int64, name="dense_shape"
+            )
         positions = self.indices.shape.with_rank(2)
         positions[:1].assert_is_compatible_with(self.values.shape)
         positions[1:].assert_is_compatible_with(self.dense_shape.shape)

@@ -302,6 +302,9 @@ def stop_gradient(input: Any, name: str | None = None) -> Any:
     """Returns the same value, through which no gradient flows."""
     if isinstance(input, CompositeTensor):
         return nest.map_structure(stop_gradient, input, expand_composites=True)
+    if isinstance(input, Variable):
+        with stop_recording():
+            input = input.value()
     tensor = convert.convert_to_tensor(input)
     if isinstance(tensor, EagerTensor):
         return tensor._detach()

@@ -136,6 +136,10 @@ class EagerTensor(_native.TensorBase, Tensor):
 
     backing_device = device
 
+    def cpu(self) -> Self:
+        """Returns this tensor, which is on the CPU already."""
+        return self
+
     def _lacks(self, member: str) -> NoReturn:
         raise AttributeError(f"only a symbolic tensor has `{member}`, and this one is eager")
 

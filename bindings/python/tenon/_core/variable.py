@@ -91,11 +91,12 @@ class Variable(Operators, Trackable):
     Args:
         initial_value: A value, or a function of no arguments that returns one.
         trainable: Whether tapes watch it by themselves. By default they do.
-        validate_shape: In a graph, whether the initial value's shape must be fully known.
+        validate_shape: Whether a reference variable's initial shape must be fully known.
         constraint: A function that optimizers apply to its value after each update.
         shape: What later values' shapes must be compatible with. By default, the initial value's.
     """
 
+    _validates_shape = False
     _initializer: Any = None
     _initial_value: Tensor | None = None
     _graph_element: Tensor | None = None
@@ -182,7 +183,7 @@ class Variable(Operators, Trackable):
             if not declared.is_compatible_with(value.shape):
                 raise ValueError(f"the initial value has the shape {value.shape}, not {declared}")
             graph = context.current_graph()
-            must_be_known = graph is not None and validate_shape and shape is None
+            must_be_known = self._validates_shape and validate_shape and shape is None
             if must_be_known and not declared.is_fully_defined():
                 raise ValueError(f"the initial value's shape, {declared}, is not fully known")
             self._make_handle(declared, value.dtype.base_dtype, scope)

@@ -27,14 +27,7 @@ def resource_variables_enabled() -> bool:
     return _defaults["use_resource"]
 
 
-class _TakesAnyVariable(type):
-    def __instancecheck__(cls, instance: Any) -> bool:
-        return super().__instancecheck__(instance) or (
-            cls is VariableV1 and isinstance(instance, Variable)
-        )
-
-
-class VariableV1(Variable, metaclass=_TakesAnyVariable):
+class VariableV1(Variable):
     """A `Variable` that joins the given `collections` of its graph.
 
     In a graph, `use_resource=False` gives a `RefVariable`.
@@ -77,6 +70,7 @@ class RefVariable(VariableV1):
     Its updates return that tensor, and reading it gives whatever it holds when the reader runs.
     """
 
+    _validates_shape = True
     _snapshot: Tensor
 
     def _make_handle(self, shape: TensorShape, dtype: dtypes.DType, scope: str) -> None:
