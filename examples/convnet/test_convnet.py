@@ -24,12 +24,12 @@ def right_answers(process):
 
 
 def test_it_learns_as_well_as_under_tensorflow(tmp_path):
-    source = (HERE / "train.py").read_text()
+    source = (HERE / "convnet.py").read_text()
     changed = source.replace("\nimport tenon as tf\n", "\nimport tensorflow as tf\n")
     assert changed != source
-    (tmp_path / "train.py").write_text(changed)
+    (tmp_path / "convnet.py").write_text(changed)
     shutil.copy(HERE / "digits.csv.gz", tmp_path)
-    ours, theirs = map(right_answers, [start(HERE / "train.py"), start(tmp_path / "train.py")])
+    ours, theirs = map(right_answers, [start(HERE / "convnet.py"), start(tmp_path / "convnet.py")])
     assert ours >= 350
     # Rounding differs, and 440 steps can carry that into a few of the closest calls.
     assert abs(ours - theirs) <= 3
