@@ -14,7 +14,9 @@ class GraphBuilder : public Builder {
  public:
   // Nodes are named "`scope`/Op", or "Op" if it is empty.
   explicit GraphBuilder(Graph& graph, std::string scope = "")
-      : graph_(graph), walk_name_(scope), scope_(std::move(scope)) {}
+      : graph_(graph),
+        walk_name_(StrCat(scope, "_", graph.num_nodes())),
+        scope_(std::move(scope)) {}
 
   Graph& graph() const { return graph_; }
   const std::string& scope() const { return scope_; }

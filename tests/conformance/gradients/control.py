@@ -61,9 +61,9 @@ def function_with_a_gradient_entry(tf, run):
     from tensorflow.python.framework import function
 
     thrice = function.Defun(tf.float32, tf.float32, func_name="Thrice")(lambda x, dy: 3 * x * dy)
-    floor = function.Defun(tf.float32, func_name="Rounded", grad_func=thrice)(tf.floor)
+    overridden = function.Defun(tf.float32, func_name="Rounded", grad_func=thrice)
     x = run.feed(rand((3,)))
-    return floor(x), x
+    return overridden(lambda x: tf.floor(x))(x), x
 
 
 @differentiated(numeric=True)
@@ -111,7 +111,9 @@ for taken in (True, False):
         flag = run.feed(taken)
 
         def inner():
-            return tf.cond(tf.logical_not(flag), lambda: b * b, lambda: tf.gather(table, [1])[0] * a)
+            return tf.cond(
+                tf.logical_not(flag), lambda: b * b, lambda: tf.gather(table, [1])[0] * a
+            )
 
         return tf.cond(flag, lambda: tf.sin(a) * inner(), lambda: a + b), [a, b, table]
 
@@ -188,7 +190,7 @@ def loops_in_branches_in_loops(tf, run):
         return tf.while_loop(lambda j, _: j <= i, lambda j, z: (j + 1, step(z)), [0, y])[1]
 
     def body(i, y):
-        return i + 1, tf.cond(i % 2 == 0, lambda: inner(i, y), lambda: y * x)
+        return i + 1, tf.cond(tf.equal(i % 2, 0), lambda: inner(i, y), lambda: y * x)
 
     return tf.while_loop(lambda i, _: i < 3, body, [0, x])[1], [x, scale]
 
