@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 
+#include "tenon/graph.h"
 #include "tests/c_api/support.h"
 
 namespace tenon::testing::gradients {
@@ -63,7 +64,7 @@ class Nodes {
 
   // Of a function with one float result.
   TF_Output Call(const Owned<TF_Function>& function, const Outputs& inputs) {
-    TF_GraphCopyFunction(graph, function.get(), nullptr, status);
+    TN_GraphAddFunction(graph, function.get(), status);
     status.RequireOk();
     return Op("PartitionedCall", {}, [&](auto* node) {
       const std::string name = TF_FunctionName(function.get());

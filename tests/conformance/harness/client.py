@@ -51,8 +51,9 @@ PROTOTYPES = {  # The result, then the arguments.
     "NewStatus": (P,), "DeleteStatus": (None, P), "GetCode": (INT, P), "Message": (S, P),
     "NewGraph": (P,), "DeleteGraph": (None, P), "GraphOperationByName": (P, P, S),
     "NewBufferFromString": (P, S, SIZE), "DeleteBuffer": (None, P), "GetAllOpList": (P,),
+    "NewBuffer": (P,),
     "NewImportGraphDefOptions": (P,), "DeleteImportGraphDefOptions": (None, P),
-    "GraphImportGraphDef": (None, P, P, P, P),
+    "GraphImportGraphDef": (None, P, P, P, P), "GraphToGraphDef": (None, P, P, P),
     "OperationName": (S, P), "AddGradients": (None, P, P, INT, P, INT, P, P, P),
     "GraphGetTensorNumDims": (INT, P, Output, P),
     "GraphGetTensorShape": (None, P, Output, P, INT, P),
@@ -115,7 +116,9 @@ class Library:
         return result
 
     def op_list(self):
-        handle = self.GetAllOpList()
+        return self.take_bytes(self.GetAllOpList())
+
+    def take_bytes(self, handle):
         buffer = Buffer.from_address(handle)
         serialized = ctypes.string_at(buffer.data, buffer.length)
         self.DeleteBuffer(handle)
@@ -163,6 +166,11 @@ class Graph(contextlib.AbstractContextManager):
 
     def __exit__(self, *exception):
         self.lib.DeleteGraph(self.handle)
+
+    def graph_def(self):
+        buffer = self.lib.NewBuffer()
+        self.lib.checked(self.lib.GraphToGraphDef, self.handle, buffer)
+        return self.lib.take_bytes(buffer)
 
     def output(self, name):
         node, _, index = name.partition(":")
