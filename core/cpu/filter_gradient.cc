@@ -8,6 +8,99 @@
 #include "core/cpu/depthwise.h"
 #include "core/cpu/gemm.h"
 
+// clang-format off
+#define HWY_TARGET_INCLUDE "core/cpu/filter_gradient.cc"
+#include "core/cpu/dispatch.h"
+#include "hwy/foreach_target.h"
+#include "hwy/highway.h"
+// clang-format on
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+// Some neighbouring elements of every row's patch, times some columns of the rows' gradients.
+struct DirectTile {
+  const float* const* starts;
+  int64_t first_element;
+  int64_t rows;
+  int64_t width;  // Of the gradients and of the sums.
+  const float* gradients;
+  float* sums;
+};
+
+template <int kElements, int kVectors, typename D>
+HWY_NOINLINE void AddDirectTile(D d, const DirectTile tile) {
+  constexpr int64_t kLanes = hn::MaxLanes(D());
+  hn::Vec<D> totals[kElements * kVectors];
+#pragma GCC unroll 12
+  for (auto& total : totals) total = hn::Zero(d);
+  for (int64_t row = 0; row < tile.rows; ++row) {
+    const float* patch = tile.starts[row] + tile.first_element;
+    const float* gradient = tile.gradients + row * tile.width;
+    const auto left = hn::LoadU(d, gradient);
+    const auto right = hn::LoadU(d, gradient + (kVectors - 1) * kLanes);
+#pragma GCC unroll 6
+    for (int i = 0; i < kElements; ++i) {
+      const auto element = hn::Set(d, patch[i]);
+      totals[i] = hn::MulAdd(element, left, totals[i]);
+      if constexpr (kVectors == 2) {
+        totals[kElements + i] = hn::MulAdd(element, right, totals[kElements + i]);
+      }
+    }
+  }
+#pragma GCC unroll 12
+  for (int i = 0; i < kElements * kVectors; ++i) {
+    float* sum = tile.sums + i % kElements * tile.width + i / kElements * kLanes;
+    hn::StoreU(hn::Add(hn::LoadU(d, sum), totals[i]), d, sum);
+  }
+}
+
+template <int kVectors, int kElements = 6, typename D>
+void AddDirectTileOf(D d, int64_t elements, const DirectTile& tile) {
+  if constexpr (kElements > 1) {
+    if (elements < kElements) return AddDirectTileOf<kVectors, kElements - 1>(d, elements, tile);
+  }
+  AddDirectTile<kElements, kVectors>(d, tile);
+}
+
+template <int kVectors, typename D>
+void AddDirectColumns(D d, const RowBlock& block, int64_t rows, int64_t width,
+                      const float* gradients, float* sums) {
+  const int64_t depth = block.segment_depth;
+  const int64_t tiles = (depth + 5) / 6;
+  for (int64_t segment = 0; segment < block.segments; ++segment) {
+    for (int64_t i = 0; i < tiles; ++i) {
+      const int64_t first = depth * i / tiles;
+      AddDirectTileOf<kVectors>(d, depth * (i + 1) / tiles - first,
+                                {&block.starts[segment * rows], first, rows, width, gradients,
+                                 sums + (segment * depth + first) * width});
+    }
+  }
+}
+
+// Reads the patches where they lie. `width` must be a multiple of eight.
+void AddDirectly(const RowBlock& block, int64_t rows, int64_t width, const float* gradients,
+                 float* sums) {
+  const hn::ScalableTag<float> whole;
+  const hn::CappedTag<float, 8> narrow;
+  constexpr int64_t kPair = 2 * hn::MaxLanes(whole);
+  int64_t column = 0;
+  for (; column + kPair <= width; column += kPair) {
+    AddDirectColumns<2>(whole, block, rows, width, gradients + column, sums + column);
+  }
+  for (; column < width; column += hn::MaxLanes(narrow)) {
+    AddDirectColumns<1>(narrow, block, rows, width, gradients + column, sums + column);
+  }
+}
+
+}  // namespace
+}  // namespace tenon::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
 namespace tenon {
 namespace {
 
@@ -16,6 +109,11 @@ constexpr int64_t kDepthwiseBlockRows = 32;
 constexpr int64_t kMaxShares = 16;
 // A larger filter gets fewer shares: its products are large enough to be split themselves.
 constexpr int64_t kMaxSharedFloats = 1 << 20;
+
+// With few output channels, gathering and transposing the patches costs as much as the product.
+bool IsDirect(const ConvGeometry& geometry) {
+  return geometry.groups == 1 && geometry.out_channels % 8 == 0 && geometry.out_channels <= 64;
+}
 
 Patches PatchesOf(const ConvGeometry& given) {
   ConvGeometry geometry = given.Simplified();
@@ -50,7 +148,7 @@ FilterGradient::FilterGradient(const ConvGeometry& geometry)
   if (shares_ > 1) shares_ &= ~1;
   if (geometry.output_pixels() == 0) return;
   worker_bytes_ = patches_.ScratchBytes(block_rows_);
-  if (geometry.is_depthwise()) return;
+  if (geometry.is_depthwise() || IsDirect(geometry)) return;
   // The patches, their transpose, and the packed gradients.
   const int64_t floats =
       2 * geometry.taps() * geometry.in_channels + RoundUp(geometry.out_channels, 16);
@@ -73,6 +171,11 @@ void FilterGradient::AddPixels(const float* input, const float* out_gradient, in
     const RowBlock block = patches_.Block(input, first, rows, scratch);
     if (geometry.is_depthwise()) {
       AddDepthwiseFilterGradient(block, geometry.groups, out_gradient, sums);
+      continue;
+    }
+    if (IsDirect(geometry)) {
+      const auto add = TENON_DISPATCH(AddDirectly);
+      add(block, rows, geometry.out_channels, out_gradient + block.out_offsets[0], sums);
       continue;
     }
     const Gemm product = ProductOf(geometry, rows);
@@ -120,3 +223,4 @@ void FilterGradient::Run(const float* input, const float* out_gradient, float* f
 }
 
 }  // namespace tenon
+#endif

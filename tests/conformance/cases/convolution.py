@@ -190,3 +190,19 @@ for sizes in [[1, 5, 4, 2], [2, 4, 4, 2], [1, 4, 4, 3], [1, 4, 4], [1, -1, 4, 2]
     case("Conv2DBackpropInput", i32(sizes), w, dy, **ONES)
 for sizes in [[3, 2, 2, 2], [2, 2, 2, 3], [2, 2, 2], [2, -2, 2, 2]]:
     case("Conv2DBackpropFilter", x, i32(sizes), dy, **ONES)
+
+
+# Filter gradients with few output channels read their patches in place, in tiles of up to six
+# elements by two vectors. The last image has enough pixels to be shared between threads.
+for image, taps, strides in [
+    ((2, 7, 6, 1), (3, 3, 1, 8), 1),
+    ((2, 7, 6, 1), (2, 1, 1, 16), 1),
+    ((1, 9, 8, 3), (3, 3, 3, 24), 2),
+    ((1, 5, 5, 2), (1, 1, 2, 40), 1),
+    ((3, 5, 6, 17), (2, 3, 17, 64), 1),
+    ((2, 6, 6, 16), (3, 3, 16, 32), 3),
+    ((3, 20, 21, 2), (2, 2, 2, 56), 1),
+]:
+    attrs = {"strides": [1, strides, strides, 1], "padding": "SAME"}
+    x, _, dy = operands("Conv2D", image, taps, float32, attrs)
+    case("Conv2DBackpropFilter", x, i32(taps), dy, **attrs)
