@@ -22,6 +22,10 @@ ANY_SIGNATURE = inspect.Signature(
 )
 
 
+class _ShapeError(ValueError, TypeError):
+    """TensorFlow finds a wrong shape as a ValueError, and a call reports that as a TypeError."""
+
+
 class GraphCollector:
     """Dismantles a graph when the function that owns it is gone."""
 
@@ -168,13 +172,12 @@ class ConcreteFunction:
     @property
     def output_shapes(self) -> Any:
         """The shapes of its results, nested as they are."""
-        unknown = TensorShape(None)
-        return nest.map_structure(lambda spec: getattr(spec, "shape", unknown), self._output_specs)
+        return _of_components(self._output_specs, "shape", TensorShape(None))
 
     @property
     def output_dtypes(self) -> Any:
         """The dtypes of its results, nested as they are."""
-        return nest.map_structure(lambda spec: getattr(spec, "dtype", None), self._output_specs)
+        return _of_components(self._output_specs, "dtype", None)
 
     @property
     def variables(self) -> tuple[Any, ...]:
@@ -336,7 +339,7 @@ class ConcreteFunction:
         for index, (tensor, shape) in enumerate(zip(inputs, self._input_shapes)):
             if not shape.is_compatible_with(tensor.shape):
                 message = f"input {index} of {self._function.name} must have the shape {shape}"
-                raise ValueError(f"{message}, but is {tensor!r}")
+                raise _ShapeError(f"{message}, but is {tensor!r}")
 
         op_type = "StatefulPartitionedCall" if self._function.is_stateful() else "PartitionedCall"
         attrs = {
@@ -401,6 +404,17 @@ def name_arguments(
     if repeated := named.keys() & kwargs.keys():
         raise TypeError(f"{sorted(repeated)} are given twice")
     return named | {name: kwargs[name] for name in sorted(kwargs)}
+
+
+def _of_components(specs: Any, member: str, for_none: Any) -> Any:
+    """Returns that member of each spec. A composite gives a structure of its components'."""
+
+    def get(spec: Any) -> Any:
+        if spec is None or isinstance(spec, TensorSpec):
+            return getattr(spec, member, for_none)
+        return _of_components(spec._component_specs, member, for_none)
+
+    return nest.map_structure(get, specs)
 
 
 def _flat_shapes(signature: Any) -> list[TensorShape]:

@@ -194,11 +194,13 @@ class Graph:
     def _adopt_operations(self) -> None:
         """Notices the operations that the library has added."""
         with self._lock:
-            for index in range(len(self._operations), self._native.num_operations()):
+            while (index := len(self._operations)) < self._native.num_operations():
                 op = Operation(self, index)
-                self._operations.append(op)
-                self._by_name[op.name] = op
-                self._name_counts.setdefault(op.name.lower(), 1)
+                # Python's collector may have come here meanwhile, by dropping a TensorHandle.
+                if index == len(self._operations):
+                    self._operations.append(op)
+                    self._by_name[op.name] = op
+                    self._name_counts.setdefault(op.name.lower(), 1)
 
     def _operation(self, index: int) -> Operation:
         if index >= len(self._operations):

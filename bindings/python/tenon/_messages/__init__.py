@@ -6,8 +6,7 @@ Every message and enum in proto/*.proto is an attribute of this module: `_messag
 from typing import Any
 
 from tenon._messages.message import Message, message_class, serialized
-from tenon._messages.schema import MessageType
-from tenon._messages.schema import schema as _schema
+from tenon._messages.schema import MessageType, schema as _schema
 from tenon._messages.wire import DecodeError
 
 __all__ = ["DecodeError", "Message", "serialized"]

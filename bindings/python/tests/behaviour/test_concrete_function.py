@@ -73,7 +73,7 @@ def test_dtypes_are_always_checked_and_shapes_only_in_graphs():
     with pytest.raises(tf.errors.InvalidArgumentError):
         f(tf.constant([1, 2]))
     assert f(tf.ones([3])).numpy().tolist() == [2.0] * 3
-    with pytest.raises((ValueError, TypeError)), tf.Graph().as_default():
+    with pytest.raises(TypeError), tf.Graph().as_default():
         f(tf.ones([3]))
 
 

@@ -170,7 +170,10 @@ def test_threads(session):
 def test_a_handle_keeps_a_tensor(session):
     keep = v1.get_session_handle(tf.constant([1.0, 2.0]))
     first, second = session.run(keep), session.run(keep)
-    assert (first.handle, str(second)) == (f"GetSessionHandle;0;{CPU}0", f"GetSessionHandle;1;{CPU}0")
+    assert (first.handle, str(second)) == (
+        f"GetSessionHandle;0;{CPU}0",
+        f"GetSessionHandle;1;{CPU}0",
+    )
     holder, value = v1.get_session_tensor(first.handle, tf.float32)
     assert (holder.dtype, value.shape.rank) == (tf.string, None)
     for _ in range(2):
