@@ -59,4 +59,6 @@ def numpy_function(
         return _decorator(numpy_function, func, Tout)
     _check_eager("numpy_function")
     with tape.stop_recording():
-        return _results(func(*[convert.convert_to_tensor(each).numpy() for each in inp]), Tout)
+        results = _results(func(*[convert.convert_to_tensor(each).numpy() for each in inp]), Tout)
+    # Eagerly, TensorFlow returns a single result bare.
+    return results[0] if isinstance(results, list) and len(results) == 1 else results

@@ -337,7 +337,7 @@ def test_python_functions_as_eager_ops():
     with tf.GradientTape() as tape:
         y = tf.py_function(lambda t: t * t, [x], tf.float32)
     assert float(tape.gradient(y, x)) == 6.0
-    (root,) = tf.numpy_function(np.sqrt, [y], [tf.float32])
+    root = tf.numpy_function(np.sqrt, [y], [tf.float32])
     assert float(root) == 3.0
 
 
