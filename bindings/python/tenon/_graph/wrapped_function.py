@@ -73,7 +73,7 @@ def wrap_function(
     graph = FuncGraph(f"wrapped_function_{name}" if name else "wrapped_function")
     graph._keeps_program_order = False
     graph._collections = {}
-    call = (tuple(signature), {})
+    call: tracing.Call = (tuple(signature), {})
     specs = tuple(leaf for leaf in nest.flatten(call) if isinstance(leaf, TensorSpec))
     tracing.trace(graph, fn, ANY_SIGNATURE, call, specs)
     wrapped = WrappedFunction.from_func_graph(graph)
