@@ -2,7 +2,8 @@
 //
 // The forward body pushes each value that the gradient needs onto a list, and the backward body
 // pops it. The backward loop carries the gradients of the variables that change, and sums those of
-// the invariants. Sparse ones are collected in lists and joined at the end.
+// the invariants. Sparse ones are collected in lists, and made dense once at the end: TensorFlow's
+// are dense too.
 #include <algorithm>
 #include <array>
 
@@ -51,6 +52,12 @@ Value Push(const Value& list, const Value& item) { return Op("TensorListPushBack
 Value JoinList(const Value& list, DType dtype) {
   return Op("TensorListConcatV2", {list, -1, Tensor(DType::kInt64, {0})},
             {{"element_dtype", dtype}});
+}
+
+// Such a table declares no rows, and has no dense gradient.
+bool IsOfGrowingTable(const Gradient& sparse) {
+  const std::optional<Ints> shape = sparse.dense_shape.ints();
+  return shape && !shape->empty() && shape->front() == 0;
 }
 
 Bits InvariantsOf(std::span<const Output> arguments, std::span<const Output> results) {
@@ -315,6 +322,7 @@ std::vector<Gradient> AddBackwardLoop(NodeGradient& n, const LoopDerivative& der
     if (form.is_sparse()) {
       gradients[i].values = JoinList(*next++, form.dtype);
       gradients[i].indices = JoinList(*next++, form.index_dtype);
+      if (!IsOfGrowingTable(gradients[i])) gradients[i] = Densify(gradients[i]);
     } else if (!form.is_none()) {
       gradients[i] = *next++;
     }

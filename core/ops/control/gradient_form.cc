@@ -50,7 +50,9 @@ std::vector<Gradient> Unflatten(std::span<const GradientForm> forms, std::span<c
     if (!forms[i].is_none()) gradients[i].values = *next++;
     if (!forms[i].is_sparse()) continue;
     gradients[i].indices = *next++;
-    gradients[i].dense_shape = *next++;
+    const Value& shape = *next++;
+    const Tensor& known = forms[i].dense_shape;
+    gradients[i].dense_shape = known ? Cast(shape.builder().Constant(known), shape.dtype()) : shape;
   }
   return gradients;
 }

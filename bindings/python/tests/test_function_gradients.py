@@ -1,0 +1,101 @@
+"""Gradients of traced functions equal those of the same code run op by op."""
+
+import numpy as np
+import pytest
+
+import tenon as tf
+
+X = np.array([0.3, -0.7])
+
+
+def branch(x, w):
+    return tf.cond(tf.reduce_sum(x) < 0, lambda: tf.sin(x * w) * x, lambda: tf.exp(x))
+
+
+def loop(x, w):
+    return tf.while_loop(lambda i, _: i < 3, lambda i, y: (i + 1, tf.sin(y * w) + x), [0, x])[1]
+
+
+def call(x, w):
+    return tf.function(lambda y: tf.tanh(y * w))(x * x) * x
+
+
+def nest(x, w):
+    def body(i, y):
+        return i + 1, tf.cond(tf.equal(i, 1), lambda: loop(y, w), lambda: branch(y, w))
+
+    return tf.while_loop(lambda i, _: i < 2, body, [0, x])[1]
+
+
+def second_by_nested_tapes(function, x, w):
+    with tf.GradientTape() as outer:
+        outer.watch(x)
+        with tf.GradientTape() as inner:
+            inner.watch(x)
+            y = function(x, w)
+        first = inner.gradient(y, x)
+    return [first, *outer.gradient(first, [x, w])]
+
+
+def second_by_one_tape(function, x, w):
+    with tf.GradientTape(persistent=True) as tape:
+        tape.watch(x)
+        first = tape.gradient(function(x, w), x)
+    return [first, *tape.gradient(first, [x, w])]
+
+
+@pytest.mark.parametrize("function", [branch, loop, call, nest])
+def test_second_order(function):
+    x, w = tf.constant(X), tf.Variable(np.array([1.5, 0.5]))
+    want = second_by_nested_tapes(function, x, w)
+    traced = tf.function(function)
+    for second in (second_by_nested_tapes, second_by_one_tape):
+        np.testing.assert_allclose(second(traced, x, w), want, rtol=1e-9)
+    inside = tf.function(lambda x: second_by_nested_tapes(traced, x, w))
+    np.testing.assert_allclose(inside(x), want, rtol=1e-9)
+
+
+def test_the_gradient_sees_the_values_of_the_forward_pass():
+    w = tf.Variable(2.0)
+
+    @tf.function
+    def noisy(x):
+        y = x * w * tf.random.uniform([], 1, 2)
+        w.assign_add(1.0)
+        return y
+
+    x = tf.constant(1.0)
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        y = noisy(x)
+    assert tape.gradient(y, x).numpy() == pytest.approx(y.numpy())
+    assert w.numpy() == 3
+
+
+def test_gathers_in_a_loop_sum_to_a_dense_gradient():
+    table = tf.Variable(np.ones((8, 2), np.float32))
+
+    @tf.function
+    def total(count):
+        def body(i, sum_so_far):
+            return i + 1, sum_so_far + tf.reduce_sum(tf.gather(table, [i, 7]))
+
+        return tf.while_loop(lambda i, _: i < count, body, [0, 0.0])[1]
+
+    with tf.GradientTape() as tape:
+        y = total(tf.constant(2))
+    assert tape.gradient(y, table).numpy()[:, 0].tolist() == [1, 1, 0, 0, 0, 0, 0, 2]
+
+
+def test_an_input_of_only_an_unused_result_gets_zeros():
+    both = tf.function(lambda a, b, c: (a * 2, b * 3))
+
+    def gradients():
+        xs = [tf.constant(1.0), tf.constant(2.0), tf.constant(3.0)]
+        with tf.GradientTape() as tape:
+            tape.watch(xs)
+            y = both(*xs)[0]
+        return tape.gradient(y, xs)
+
+    for a, b, c in (gradients(), tf.function(gradients)()):
+        assert (a.numpy(), b.numpy(), c) == (2, 0, None)
