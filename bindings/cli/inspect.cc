@@ -1,5 +1,6 @@
 // `tenon show` and `tenon check`.
 
+#include <filesystem>
 #include <iostream>
 
 #include "bindings/cli/elements.h"
@@ -48,9 +49,45 @@ std::string DescribeProblems(const TN_Signature* signature) {
   return Join(problems, "; ");
 }
 
+// The checkpoint that `path` names: by its prefix, by one of its files, or as a directory's latest.
+std::optional<std::string> FindCheckpoint(const std::filesystem::path& path) {
+  std::error_code ignored;
+  if (std::filesystem::is_directory(path, ignored)) {
+    for (const char* name : {"saved_model.pb", "saved_model.pbtxt"}) {
+      if (std::filesystem::exists(path / name, ignored)) return std::nullopt;
+    }
+    const Status status;
+    const Owned<TN_Strings> latest(
+        status.Check(TN_LatestCheckpoint(path.c_str(), nullptr, status)));
+    if (const char* prefix = TN_StringsAt(latest.get(), 0)) return prefix;
+  }
+  const std::string extension = path.extension();
+  if (extension == ".pb" || extension == ".pbtxt" || extension == ".graphdef") return std::nullopt;
+  std::filesystem::path prefix = path;
+  if (extension == ".index" || extension == ".meta" || extension.starts_with(".data-")) {
+    prefix.replace_extension();
+  }
+  return TN_CheckpointExists(prefix.c_str()) ? std::optional(prefix.string()) : std::nullopt;
+}
+
+void PrintCheckpoint(const std::string& prefix) {
+  const Status status;
+  const Owned<TN_Checkpoint> checkpoint(status.Check(TN_OpenCheckpoint(prefix.c_str(), status)));
+  std::vector<std::vector<std::string>> rows;
+  while (const TN_StoredTensor* each = TN_CheckpointAt(checkpoint.get(), rows.size())) {
+    rows.push_back({each->name, Describe(each->type, each->dims, each->num_dims)});
+  }
+  std::cout << "checkpoint " << Printable(prefix) << '\n';
+  PrintTable(rows, "ll", 2);
+}
+
 }  // namespace
 
 int Show(const Options& options) {
+  if (const std::optional<std::string> prefix = FindCheckpoint(options.model)) {
+    PrintCheckpoint(*prefix);
+    return 0;
+  }
   const std::vector<MetaGraph> graphs = Inspect(options);
   for (const MetaGraph& graph : graphs) {
     PrintHeading(graph, &graph == graphs.data());

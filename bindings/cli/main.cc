@@ -63,8 +63,8 @@ int Main(int argc, char** argv) {
   app.set_version_flag("--version", Concat("tenon ", TN_Version()));
   app.require_subcommand(1);
   Options options;
-  const CLI::App& show =
-      AddInspectingCommand(app, "show", "List the tags, signatures and shapes", options);
+  const CLI::App& show = AddInspectingCommand(
+      app, "show", "List a model's signatures, or a checkpoint's tensors", options);
   const CLI::App& check = AddInspectingCommand(
       app, "check", "List each signature's unsupported ops; fail if there are any", options);
   CLI::App& run =

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cerrno>
+#include <climits>
 #include <cstdio>
 #include <cstdlib>
 #include <memory>
@@ -263,6 +264,11 @@ bool IsDirectory(const std::string& path) {
   return stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
 }
 
+bool IsRegularFile(const std::string& path) {
+  struct stat status = {};
+  return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode);
+}
+
 void CreateDirectories(const std::string& path) {
   for (size_t end = 0; end < path.size();) {
     end = path.find('/', end + 1);
@@ -327,6 +333,13 @@ bool LinkFile(const std::string& from, const std::string& to) {
   if (Change({Kind::kLink, from, to}, call) == 0) return true;
   if (IsUnsupported(errno) || errno == EPERM || errno == EXDEV || errno == EMLINK) return false;
   FailWithErrno("link a file to", to);
+}
+
+void CopySymbolicLink(const std::string& from, const std::string& to) {
+  char target[PATH_MAX] = {};
+  if (readlink(Checked(from), target, sizeof(target) - 1) < 0) FailWithErrno("read", from);
+  const auto call = [&](size_t) { return symlink(target, Checked(to)); };
+  if (Change({Kind::kLink, from, to}, call) != 0) FailWithErrno("create", to);
 }
 
 bool TryRemove(const std::string& path) noexcept {

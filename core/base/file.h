@@ -71,6 +71,7 @@ void WriteWholeFile(const std::string& path, std::string_view contents);
 
 bool PathExists(const std::string& path);
 bool IsDirectory(const std::string& path);
+bool IsRegularFile(const std::string& path);
 // Creates `path` and any parents that are missing.
 void CreateDirectories(const std::string& path);
 // Creates the last level only. It may exist already.
@@ -85,6 +86,7 @@ void RenameFile(const std::string& from, const std::string& to);
 // These two return false if the file system cannot do it.
 bool ExchangePaths(const std::string& a, const std::string& b);
 bool LinkFile(const std::string& from, const std::string& to);
+void CopySymbolicLink(const std::string& from, const std::string& to);
 // Removes a file or an empty directory. False if that fails, or if there is none.
 bool TryRemove(const std::string& path) noexcept;
 // Likewise with all that a directory holds. Symbolic links are not followed.

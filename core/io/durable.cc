@@ -102,15 +102,19 @@ void ReplaceFile(const std::string& path, std::string_view contents) {
   SyncDirectory(DirectoryOf(path));
 }
 
-void CopyFile(const File& from, const std::string& to) {
-  PendingFile pending(to);
+void AppendFile(const File& from, File& to) {
   const int64_t size = from.Size();
   std::string chunk;
   for (int64_t at = 0; at < size; at += kCopyBytes) {
     chunk.resize(std::min(kCopyBytes, size - at));
     from.ReadAt(at, chunk.size(), chunk.data());
-    pending.file().Append(chunk);
+    to.Append(chunk);
   }
+}
+
+void CopyFile(const File& from, const std::string& to) {
+  PendingFile pending(to);
+  AppendFile(from, pending.file());
   pending.MoveTo(to);
 }
 

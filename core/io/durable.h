@@ -47,6 +47,7 @@ class PendingFile {
 
 // Atomic and durable.
 void ReplaceFile(const std::string& path, std::string_view contents);
+void AppendFile(const File& from, File& to);
 // Atomic, and durable once the directory is synced.
 void CopyFile(const File& from, const std::string& to);
 

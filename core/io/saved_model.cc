@@ -8,6 +8,7 @@
 #include "core/graph/proto_convert.h"
 #include "core/graph/variable.h"
 #include "core/io/bundle_format.h"
+#include "core/io/model_origin.h"
 #include "core/io/saved_model_file.h"
 #include "core/io/twin_variables.h"
 
@@ -159,7 +160,7 @@ Setup ReadSetup(const proto::MetaGraphDef& meta_graph, const std::string& direct
 
 // Frees the file and its messages before it returns, so that they do not add to the weights.
 Setup Import(const std::string& directory, std::span<const std::string> tags, Graph& graph,
-             SavedModel& model, std::string* meta_graph_def) {
+             SavedModel& model, std::string* meta_graph_def, bool keep_origin) {
   google::protobuf::ArenaOptions arena_options;
   arena_options.start_block_size = 32 << 10;
   arena_options.max_block_size = 1 << 20;
@@ -172,6 +173,10 @@ Setup Import(const std::string& directory, std::span<const std::string> tags, Gr
     file.ParseMetaGraph(index, meta_graph);
     if (meta_graph_def != nullptr) *meta_graph_def = file.MetaGraphBytes(index);
     path = file.path();
+    if (keep_origin) {
+      model.origin = std::make_shared<ModelOrigin>(directory, file, index, meta_graph.saver_def(),
+                                                   ReadAssets(meta_graph));
+    }
   }
   try {
     model.signatures = ReadSignatures(meta_graph);
@@ -244,7 +249,7 @@ SavedModel LoadSavedModel(const std::string& directory, std::span<const std::str
                           const SessionOptions& options, const std::shared_ptr<Graph>& graph,
                           std::string* meta_graph_def, const RunOptions& run_options) {
   SavedModel model;
-  const Setup setup = Import(directory, tags, *graph, model, meta_graph_def);
+  const Setup setup = Import(directory, tags, *graph, model, meta_graph_def, /*keep_origin=*/true);
   model.session = std::make_unique<Session>(graph, options);
   const std::string prefix = JoinPath(directory, "variables/variables");
   const bool has_checkpoint = PathExists(BundleIndexPath(prefix));
@@ -270,7 +275,7 @@ SavedModel LoadSavedModel(const std::string& directory, std::span<const std::str
 SavedModel ImportSavedModel(const std::string& directory, std::span<const std::string> tags,
                             Graph& graph) {
   SavedModel model;
-  Import(directory, tags, graph, model, nullptr);
+  Import(directory, tags, graph, model, nullptr, /*keep_origin=*/false);
   return model;
 }
 

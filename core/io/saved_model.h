@@ -35,6 +35,8 @@ struct Signature {
   std::vector<TensorInfo> outputs;
 };
 
+class ModelOrigin;
+
 struct SavedModel {
   // Throws NOT_FOUND, listing the keys that there are.
   const Signature& FindSignature(std::string_view key) const;
@@ -44,6 +46,7 @@ struct SavedModel {
   std::vector<Node*> setup_targets;
   // In order of key, without the two that only name ops (`__saved_model_init_op` and `_train_op`).
   std::vector<Signature> signatures;
+  std::shared_ptr<ModelOrigin> origin;  // What saving it again needs. Null from ImportSavedModel.
 };
 
 // Imports the MetaGraph that has exactly `tags` into `graph`, restores its variables and runs its

@@ -3,8 +3,7 @@
 #include <climits>
 
 #include "core/base/file.h"
-#include "core/base/function_ref.h"
-#include "core/io/byte_coding.h"
+#include "core/io/wire_format.h"
 #include "google/protobuf/empty.pb.h"
 #include "google/protobuf/io/coded_stream.h"
 #include "google/protobuf/io/tokenizer.h"
@@ -16,34 +15,7 @@ namespace {
 
 namespace pb = google::protobuf;
 
-constexpr int kObjectGraphField = 7;
 constexpr int kTextDepthLimit = 100;  // The binary parser's.
-
-struct Field {
-  uint64_t number;
-  std::string_view payload;  // If it is a message or a string.
-  std::string_view whole;    // With its tag.
-};
-
-// Walks one level of a serialised message.
-void ForEachField(std::string_view message, FunctionRef<void(const Field&)> visit) {
-  enum WireType : uint8_t { kVarint = 0, kFixed64 = 1, kDelimited = 2, kFixed32 = 5 };
-  for (ByteReader in(message); !in.rest().empty();) {
-    const std::string_view start = in.rest();
-    const uint64_t tag = in.Varint();
-    std::string_view payload;
-    if (const uint64_t type = tag & 7; type == kVarint) {
-      in.Varint();
-    } else if (type == kDelimited) {
-      payload = in.Take(in.Varint());
-    } else if (type == kFixed64 || type == kFixed32) {
-      in.Take(type == kFixed64 ? 8 : 4);
-    } else {
-      Fail(Code::kDataLoss, "a field has the unknown wire type ", type);
-    }
-    visit({tag >> 3, payload, start.substr(0, start.size() - in.rest().size())});
-  }
-}
 
 void Merge(std::string_view bytes, pb::Message& message) {
   const pb::LogSilencer silence;
@@ -106,33 +78,36 @@ std::string Damaged(const std::string& path) {
 
 SavedModelFile::SavedModelFile(const std::string& directory)
     : path_(FindFile(directory)), bytes_(ReadWholeFile(path_)) {
-  try {
-    if (bytes_.size() > INT_MAX) Fail(Code::kDataLoss, "it is over Protobuf's limit of 2 GB");
-    if (path_.ends_with("txt")) bytes_ = TextToBinary(bytes_);
-    Split();
-  } catch (Error& error) {
-    error.AddContext(Damaged(path_));
-    throw;
-  }
+  Split();
 }
 
-void SavedModelFile::Split() {
-  ForEachField(bytes_, [&](const Field& field) {
+SavedModelFile::SavedModelFile(std::string path, std::string bytes)
+    : path_(std::move(path)), bytes_(std::move(bytes)) {
+  Split();
+}
+
+void SavedModelFile::Split() try {
+  if (bytes_.size() > INT_MAX) Fail(Code::kDataLoss, "it is over Protobuf's limit of 2 GB");
+  if (path_.ends_with("txt")) bytes_ = TextToBinary(bytes_);
+  ForEachField(bytes_, [&](const WireField& field) {
     if (field.number == proto::SavedModel::kMetaGraphsFieldNumber) {
       meta_graphs_.push_back(field.payload);
     }
   });
   for (const std::string_view meta_graph : meta_graphs_) {
     proto::MetaGraphDef::MetaInfoDef info;
-    ForEachField(meta_graph, [&](const Field& field) {
+    ForEachField(meta_graph, [&](const WireField& field) {
       if (field.number == proto::MetaGraphDef::kMetaInfoDefFieldNumber) Merge(field.payload, info);
     });
     tag_sets_.emplace_back(info.tags().begin(), info.tags().end());
   }
+} catch (Error& error) {
+  error.AddContext(Damaged(path_));
+  throw;
 }
 
 void SavedModelFile::ParseMetaGraph(size_t index, proto::MetaGraphDef& meta_graph) const try {
-  ForEachField(meta_graphs_[index], [&](const Field& field) {
+  ForEachField(meta_graphs_[index], [&](const WireField& field) {
     if (field.number != kObjectGraphField) Merge(field.whole, meta_graph);
   });
 } catch (Error& error) {

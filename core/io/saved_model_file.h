@@ -8,10 +8,13 @@
 
 namespace tenon {
 
+inline constexpr int kObjectGraphField = 7;  // Of a MetaGraphDef.
+
 // A directory's saved_model.pb or saved_model.pbtxt, split into its MetaGraphs but not parsed.
 class SavedModelFile {
  public:
   explicit SavedModelFile(const std::string& directory);
+  SavedModelFile(std::string path, std::string bytes);
   SavedModelFile(const SavedModelFile&) = delete;
   SavedModelFile& operator=(const SavedModelFile&) = delete;
 

@@ -35,20 +35,31 @@ std::vector<Output> FindTwins(const Graph& graph, const Node& restore) {
   return twins;
 }
 
-}  // namespace
-
-void FillTwinVariables(Session& session, const Node& restore) {
+void ForEachTwin(Session& session, const Node& restore,
+                 FunctionRef<void(Variable& copy, Variable& original)> visit) {
   const std::vector<Output> twins = FindTwins(*session.graph(), restore);
   if (twins.empty()) return;
   std::vector<Tensor> handles(twins.size());
   session.Run({.fetches = twins}, {}, handles, {.once = true});
   for (size_t i = 0; i < handles.size(); i += 2) {
-    const auto& copy = handles[i].object<Variable>();
+    auto& copy = handles[i].object<Variable>();
     auto& original = handles[i + 1].object<Variable>();
-    if (copy.is_initialized() && !original.is_initialized() && copy.dtype() == original.dtype()) {
-      original.Assign(copy.Read());
-    }
+    if (copy.dtype() == original.dtype()) visit(copy, original);
   }
+}
+
+}  // namespace
+
+void FillTwinVariables(Session& session, const Node& restore) {
+  ForEachTwin(session, restore, [](Variable& copy, Variable& original) {
+    if (copy.is_initialized() && !original.is_initialized()) original.Assign(copy.Read());
+  });
+}
+
+void RefreshTwinVariables(Session& session, const Node& restore) {
+  ForEachTwin(session, restore, [](Variable& copy, Variable& original) {
+    if (original.is_initialized()) copy.Assign(original.Read());
+  });
 }
 
 }  // namespace tenon

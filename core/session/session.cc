@@ -1,4 +1,5 @@
 #include "core/session/session.h"
+#include "core/graph/variable.h"
 
 #include <pthread.h>
 
@@ -272,6 +273,18 @@ void Session::Run(const RunRequest& request, std::span<const Tensor* const> valu
         .Run(feeds, shares_feeds, results, call);
   });
   MakeExclusive(results);
+}
+
+Tensor Session::HandleOf(const Node& variable) {
+  const Running running(state_->calls[ThisThreadsShard()]);
+  RequireOpen();
+  const std::shared_lock lock(graph_->mutex());
+  const Attrs& attrs = variable.op->attrs;
+  const auto make = [&](const std::string& name) {
+    return ObjectRef(std::make_shared<Variable>(name, attrs.Type("dtype")));
+  };
+  return Tensor::Holding(DType::kResource,
+                         state_->resources->Shared(Variable::kKind, attrs, variable.name, make));
 }
 
 std::string Session::BeginPartialRun(const RunRequest& request) {

@@ -65,6 +65,10 @@ class Session {
   void Run(const RunRequest& request, std::span<const Tensor* const> values,
            std::span<Tensor> results, const RunOptions& options = {});
 
+  // A resource scalar that holds the variable of a VarHandleOp, Variable or VariableV2 node.
+  // Fetching one of the last two gives its value instead.
+  Tensor HandleOf(const Node& variable);
+
   // See PartialRun. The handle names it until it is over or ended.
   std::string BeginPartialRun(const RunRequest& request);
   void ContinuePartialRun(std::string_view handle, const RunRequest& request,

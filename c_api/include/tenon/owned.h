@@ -6,6 +6,7 @@
 
 #include "tenon/eager.h"
 #include "tenon/gradients.h"
+#include "tenon/train.h"
 
 namespace tenon {
 
@@ -28,13 +29,20 @@ struct Deleter {
   void operator()(TFE_Op* object) const { TFE_DeleteOp(object); }
   void operator()(TFE_TensorHandle* object) const { TFE_DeleteTensorHandle(object); }
   void operator()(TN_Cancellation* object) const { TN_DeleteCancellation(object); }
+  void operator()(TN_Checkpoint* object) const { TN_DeleteCheckpoint(object); }
+  void operator()(TN_CheckpointState* object) const { TN_DeleteCheckpointState(object); }
+  void operator()(TN_Optimizer* object) const { TN_DeleteOptimizer(object); }
   void operator()(TN_PreparedOp* object) const { TN_DeletePreparedOp(object); }
   void operator()(TN_Profile* object) const { TN_DeleteProfile(object); }
+  void operator()(TN_Restore* object) const { TN_DeleteRestore(object); }
   void operator()(TN_RunOptions* object) const { TN_DeleteRunOptions(object); }
   void operator()(TN_Signatures* object) const { TN_DeleteSignatures(object); }
   void operator()(TN_Strings* object) const { TN_DeleteStrings(object); }
   void operator()(TN_TagSets* object) const { TN_DeleteTagSets(object); }
   void operator()(TN_Tape* object) const { TN_DeleteTape(object); }
+  void operator()(TN_Trainer* object) const { TN_DeleteTrainer(object); }
+  void operator()(TN_UpdatePlan* object) const { TN_DeleteUpdatePlan(object); }
+  void operator()(TN_Variables* object) const { TN_DeleteVariables(object); }
 };
 
 // For example: `Owned<TF_Graph> graph(TF_NewGraph());`
