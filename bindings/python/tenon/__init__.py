@@ -141,6 +141,7 @@ if TYPE_CHECKING:
         signal as signal,
         sparse as sparse,
         strings as strings,
+        train as train,
     )
     from tenon._graph.cond import case as case, cond as cond, switch_case as switch_case
     from tenon._graph.devices import DeviceSpec as DeviceSpec

@@ -14,7 +14,7 @@ _Method = TypeVar("_Method", bound=Callable[..., Any])
 
 _NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_]*")
 _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<!^)(?=[A-Z][a-z])")
-_BOOKKEEPING = ("_self_children", "_self_hooks")
+_BOOKKEEPING = ("_self_children", "_self_hooks", "_self_waiting")
 
 
 class Module(AutoTrackable):

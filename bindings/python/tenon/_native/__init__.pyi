@@ -3,3 +3,4 @@ from tenon._native.eager import *  # noqa: F403
 from tenon._native.graph import *  # noqa: F403
 from tenon._native.graph_gradient import *  # noqa: F403
 from tenon._native.serving import *  # noqa: F403
+from tenon._native.train import *  # noqa: F403

@@ -355,7 +355,7 @@ class _MutableTable(Table):
     @property
     def saveable(self) -> Any:
         """What a Saver stores as `<name>-keys` and `<name>-values`."""
-        from tenon._train.table_saveable import TableSaveable
+        from tenon._train.saveable import TableSaveable
 
         return TableSaveable(self, self.name or self._name or "table")
 

@@ -1,0 +1,1 @@
+"""Checkpoints, variable scopes and optimizers."""
