@@ -30,9 +30,11 @@ constexpr std::string_view kModelNames[] = {"saved_model.pb", "saved_model.pbtxt
 // model. Everything is on the disk before any name changes.
 void Fill(const std::string& directory, std::span<const ModelFile> files, WriteCheckpoint write) {
   std::list<PendingFile> pending;
+  std::set<std::string> swept;
   for (const ModelFile& file : files) {
     const std::string path = JoinPath(directory, file.name);
     EnsureDirectory(DirectoryOf(path), /*parents=*/true);
+    if (swept.insert(DirectoryOf(path)).second) RemoveAbandoned(DirectoryOf(path));
     file.CopyTo(pending.emplace_front(path).file());
     pending.front().file().Sync();
   }
@@ -80,7 +82,6 @@ void WriteModel(const std::string& directory, std::span<const ModelFile> files,
   const bool has_model = PathExists(JoinPath(directory, "saved_model.pb")) ||
                          PathExists(JoinPath(directory, "saved_model.pbtxt"));
   if (IsDirectory(directory) && (!has_model || !CanSwap(directory))) {
-    RemoveAbandoned(directory);
     Fill(directory, files, write);
     for (const char* stale : {"saved_model.pb", "saved_model.pbtxt", "fingerprint.pb"}) {
       if (stale != files[0].name) TryRemove(JoinPath(directory, stale));

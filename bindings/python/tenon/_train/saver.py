@@ -109,7 +109,7 @@ class Saver:
         self._is_built = True
 
     def _add_ops(self, saveables: Sequence[SaveableObject]) -> None:
-        prefix = saving.string(self._filename or "model")
+        prefix: Any = self._filename or "model"
         for name in ("filename", "Const"):
             prefix = raw_ops.PlaceholderWithDefault(input=prefix, shape=[], name=name)
         if self.saver_def.sharded:
@@ -339,7 +339,7 @@ def _sharded_save_op(prefix: Tensor, saveables: Sequence[SaveableObject]) -> Any
     by_device: dict[str, list[SaveableObject]] = {}
     for saveable in saveables:
         by_device.setdefault(saveable.device, []).append(saveable)
-    base = raw_ops.StringJoin(inputs=[prefix, saving.string("_temp/part")])
+    base = raw_ops.StringJoin(inputs=[prefix, "_temp/part"])
     parts, ops = [], []
     for shard, (device, members) in enumerate(sorted(by_device.items())):
         parts.append(raw_ops.ShardedFilename(basename=base, shard=shard, num_shards=len(by_device)))
