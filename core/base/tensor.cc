@@ -1,6 +1,7 @@
 #include "core/base/tensor.h"
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <cstring>
 #include <utility>
@@ -16,6 +17,59 @@ static_assert(sizeof(ObjectRef) == SizeOf(DType::kResource));
 
 // Gives empty tensors an address.
 alignas(kAlignment) constexpr std::byte kNoElements[kAlignment] = {};
+
+// The blocks of large tensors that were freed lately. Each eager training step frees and allocates
+// the same sizes, and malloc would hand their pages back to the system in between.
+class SpareBlocks {
+ public:
+  static bool Wants(size_t bytes) { return bytes >= kMinBytes && bytes <= kMaxTotalBytes / 2; }
+
+  // Null if there is none for just that many bytes.
+  void* Take(size_t bytes) {
+    if (is_busy_.test_and_set(std::memory_order_acquire)) return nullptr;
+    size_t i = count_;
+    while (i > 0 && spares_[i - 1].bytes != bytes) --i;
+    void* block = i > 0 ? Remove(i - 1) : nullptr;
+    is_busy_.clear(std::memory_order_release);
+    return block;
+  }
+
+  void Put(void* block, size_t bytes) {
+    if (is_busy_.test_and_set(std::memory_order_acquire)) return std::free(block);
+    while (count_ == spares_.size() || total_ + bytes > kMaxTotalBytes) std::free(Remove(0));
+    spares_[count_++] = {block, bytes};
+    total_ += bytes;
+    is_busy_.clear(std::memory_order_release);
+  }
+
+ private:
+#if defined(__SANITIZE_ADDRESS__)
+  static constexpr size_t kMinBytes = SIZE_MAX;  // The sanitizer must see every free.
+#else
+  static constexpr size_t kMinBytes = size_t{128} << 10;
+#endif
+  static constexpr size_t kMaxTotalBytes = size_t{32} << 20;
+
+  struct Spare {
+    void* block;
+    size_t bytes;
+  };
+
+  void* Remove(size_t i) {
+    const Spare spare = spares_[i];
+    std::copy(spares_.begin() + i + 1, spares_.begin() + count_--, spares_.begin() + i);
+    total_ -= spare.bytes;
+    return spare.block;
+  }
+
+  // Nobody waits for it, so a fork cannot inherit a deadlock.
+  std::atomic_flag is_busy_;
+  std::array<Spare, 64> spares_ = {};  // The oldest first.
+  size_t count_ = 0;
+  size_t total_ = 0;
+};
+
+constinit SpareBlocks spare_blocks;
 
 void FreeStrings(TString* cells, int64_t count) {
   for (TString& text : std::span(cells, count)) {
@@ -183,7 +237,8 @@ void Tensor::AllocateData() {
   DropData();
   // The header and the elements share one block; aligned_alloc is several times slower.
   size_t space = bytes() + kAlignment;
-  void* block = std::malloc(sizeof(Buffer) + space);
+  void* block = SpareBlocks::Wants(bytes()) ? spare_blocks.Take(bytes()) : nullptr;
+  if (block == nullptr) block = std::malloc(sizeof(Buffer) + space);
   if (block == nullptr) {
     Fail(Code::kResourceExhausted, "cannot allocate ", bytes(), " bytes for ", *this);
   }
@@ -208,6 +263,7 @@ void Tensor::Release(Buffer* buffer) noexcept {
     buffer->deallocator(buffer->data, buffer->bytes, buffer->context);
   } else if (!buffer->adopted) {
     CountBytes(-static_cast<int64_t>(buffer->bytes));
+    if (SpareBlocks::Wants(buffer->bytes)) return spare_blocks.Put(buffer, buffer->bytes);
   }
   std::free(buffer);
 }

@@ -348,6 +348,18 @@ TEST_CASE_METHOD(Eager, "An anonymous variable dies with its last handle, and a 
   CHECK(ValuesOf(Read(Variable(nullptr, "named"))) == Floats{6});
 }
 
+TEST_CASE_METHOD(Eager, "Large results that reuse freed memory do not overlap") {
+  Handles alive(3);
+  for (int i = 0; i < 150; ++i) {
+    const int size = (1 << 15) + i % 70 * 4000;
+    alive[i % 3] = Run("Fill", {Ints({size}), Scalar(i)});
+    for (int age = 0; age <= std::min(i, 2); ++age) {
+      const TN_TensorView view = TN_TensorHandleView(alive[(i - age) % 3].get());
+      REQUIRE(static_cast<const float*>(view.data)[view.num_elements - 1] == i - age);
+    }
+  }
+}
+
 // The numbers are TensorFlow's.
 TEST_CASE_METHOD(Eager, "A seeded op has one stream for each set of attributes") {
   const Floats first = {0.40639675, 0.8575996};
