@@ -1,5 +1,7 @@
 #include "tools/op_reference.h"
 
+#include "core/ops/gradient.h"
+
 namespace tenon {
 namespace {
 
@@ -8,8 +10,11 @@ Inputs, outputs, attributes and their defaults are TensorFlow's. `tenon check MO
 that a model needs and that are not here.
 
 The dtypes are those that an op's definition admits. Tenon computes each one for which TensorFlow has
-a CPU kernel, quantised dtypes aside. Any other gives `UNIMPLEMENTED`. A gradient is what lets Tenon
-differentiate the op itself; gradient ops inside an exported training graph run like any other op.
+a CPU kernel, quantised dtypes aside. Any other gives `UNIMPLEMENTED`.
+
+Under Gradient, "yes" means that the op has a rule, and "stops" that gradients end there. Asking for
+a gradient through an op marked "no" is an error. Gradient ops inside an exported training graph run
+like any other op, whatever that column says.
 
 | Group | Dtypes |
 |---|---|
@@ -57,8 +62,9 @@ std::string Row(const OpDef& op) {
     }
   }
   if (dtypes.empty() && fixed != 0) dtypes = Described(fixed, {});
-  return StrCat("| ", op.name, " | ", dtypes, " | ", op.gradient != nullptr ? "yes" : "no",
-                " | no |\n");
+  const char* gradient = "no";
+  if (op.gradient != nullptr) gradient = op.gradient->function != nullptr ? "yes" : "stops";
+  return StrCat("| ", op.name, " | ", dtypes, " | ", gradient, " | no |\n");
 }
 
 }  // namespace

@@ -9,8 +9,10 @@ FAILURES_SHOWN = 40
 ONLY_NOMINALLY_DIFFERENTIABLE = {
     "ArgMax", "ArgMin", "Ceil", "Floor", "FloorDiv", "LoopCond", "Rint", "Round", "TruncateDiv",
 }  # fmt: skip
-# Its rule is an error, which tests of the tape and of TF_AddGradients expect.
-REFUSING = {"PreventGradient"}
+# Their rules only raise an error.
+REFUSING = {
+    "Enter", "Exit", "NextIteration", "RefEnter", "RefExit", "RefNextIteration",
+}  # fmt: skip
 
 
 @pytest.fixture(scope="module")

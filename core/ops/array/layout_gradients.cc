@@ -114,7 +114,11 @@ void StridedSliceUpdate(GradContext& g) {
     g.Set(0, Op("TensorStridedSliceUpdate", {g.dy(), g.x(1), g.x(2), g.x(3), ZerosLike(g.x(4))},
                 MasksOf(g)));
   }
-  if (g.Needs(4)) g.Set(4, ReshapeLike(Unbroadcast(SliceOfDy(g), g.x(4)), g.x(4)));
+  if (!g.Needs(4)) return;
+  // The value may also have more axes than the slice, of length 1.
+  const Value slice = SliceOfDy(g);
+  const bool fits = g.x(4).rank() >= 0 && g.x(4).rank() <= slice.rank();
+  g.Set(4, Unbroadcast(fits ? slice : slice + ZerosLike(g.x(4)), g.x(4)));
 }
 
 // As in TensorFlow, the value that PadV2 pads with gets no gradient.

@@ -27,6 +27,7 @@ for how in ("Sum", "Mean", "SqrtN"):
     for sparse in (False, True):
         case(f"SparseSegment{how}", rand((5, 2)), *picked, sparse_gradient=sparse)
         case(f"SparseSegment{how}WithNumSegments", rand((5, 2)), *picked, 4, sparse_gradient=sparse)
+        case(f"SparseSegment{how}", rand((5, 2)), *picked, sparse_gradient=sparse, numeric=True)
     for version in ("", "V2"):
         case(f"SparseSegment{how}Grad{version}", rand((3, 2), float64), *picked, 5, numeric=True)
 

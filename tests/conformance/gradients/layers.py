@@ -117,3 +117,16 @@ options = {"T": "float32", "numeric": True, "orders": 1}
 case("CropAndResizeGradImage", rand((2, 2, 3, 2)), BOXES, [1, 0], [2, 4, 4, 2], **options)
 case("RGBToHSV", rand((4, 3), float64, 0.1, 1))
 case("RGBToHSV", f32([[0, 0, 0], [1, 1, 1], [1, 1, 0], [0, 1, 1], [1, 0, 1], [1, 0, 0]]), orders=1)
+
+# Values inside the ranges, outside them, and on their ends.
+RANGED = f32([[-2, -1, 0], [0.3, 1, 2.5]])
+LOWS, HIGHS = f32([-1, -1, 0]), f32([1, 1, 2])
+case("FakeQuantWithMinMaxArgs", RANGED, min=-1.0, max=1.0, num_bits=4, narrow_range=True)
+case("FakeQuantWithMinMaxVars", RANGED, f32(-1), f32(1), num_bits=4)
+case("FakeQuantWithMinMaxVarsPerChannel", RANGED, LOWS, HIGHS, narrow_range=True)
+for given in (False, True):
+    case("QuantizeAndDequantizeV2", RANGED, f32(-1), f32(1), range_given=given)
+    case("QuantizeAndDequantizeV3", RANGED, f32(-1), f32(1), 4, range_given=given)
+    case("QuantizeAndDequantizeV4", RANGED, f32(-1), f32(1), range_given=given)
+    case("QuantizeAndDequantizeV4", RANGED, LOWS, HIGHS, range_given=given, axis=1)
+    case("QuantizeAndDequantizeV4", RANGED, LOWS[1:], HIGHS[1:], range_given=given, axis=0)

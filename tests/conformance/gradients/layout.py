@@ -16,6 +16,9 @@ case("Slice", rand((3, 4)), [1, 1], [-1, 2])
 masks = {"ellipsis_mask": 1, "new_axis_mask": 2, "shrink_axis_mask": 4, "end_mask": 8}
 case("StridedSlice", rand((2, 3, 4)), [0, 0, -1, 3], [0, 0, 0, 0], [1, 1, 1, -2], **masks)
 case("TensorStridedSliceUpdate", rand((3, 4)), [0, 1], [3, 3], [2, 1], rand((2, 2)))
+for shape in [(), (1, 4), (1, 2, 4)]:
+    update = rand((3, 4), float64), [0], [2], [1], rand(shape, float64)
+    case("TensorStridedSliceUpdate", *update, numeric=True)
 case("PadV2", rand((2, 3)), [[1, 0], [2, 1]], f32(5))
 case("SpaceToBatchND", rand((1, 3, 4, 2)), [2, 2], [[1, 0], [0, 0]])
 case("BatchToSpaceND", rand((4, 2, 2, 1)), [2, 2], [[1, 0], [0, 1]])

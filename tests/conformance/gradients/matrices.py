@@ -1,7 +1,7 @@
 """Products, solvers, decompositions and Fourier transforms."""
 
 import numpy as np
-from harness import case, complex128, differentiated, float64, rand
+from harness import UNIMPLEMENTED, case, complex128, differentiated, float64, rand
 
 
 def well_conditioned(shape, dtype):
@@ -68,3 +68,7 @@ for rank, suffix in enumerate(["", "2D", "3D"], 1):
         signal, spectrum = rand((2, 3, 3, 5), float64), rand((2, 3, 3, 4), complex128)
         case(f"RFFT{suffix}", signal, lengths[-rank:], Tcomplex="complex128", numeric=True)
         case(f"IRFFT{suffix}", spectrum, lengths[-rank:], Treal="float64", numeric=True)
+
+# Two extra columns can turn about each other, so they have no derivative.
+for op in ("Qr", "Svd"):
+    case(op, rand((4, 2), float64), full_matrices=True, numeric=True, error=UNIMPLEMENTED)

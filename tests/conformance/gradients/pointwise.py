@@ -1,6 +1,6 @@
 """Element-wise ops and reductions: smooth points, kinks, ties, zeros and broadcasts."""
 
-from harness import bool_, case, complex128, differentiated, f32, f64, float64, rand
+from harness import NOT_FOUND, bool_, case, complex128, differentiated, f32, f64, float64, rand
 
 ANYWHERE = "Neg Square Exp Expm1 Sin Cos Tan Sinh Cosh Asinh Atan"
 for t in (float64, complex128):
@@ -71,6 +71,7 @@ for op in ("Tanh", "Sigmoid", "Sqrt", "Rsqrt", "Reciprocal"):
     case(op, rand((2, 3), complex128, 0.5, 1), numeric=True, orders=3)
 case("Softsign", rand((2, 3), float64), numeric=True, orders=3)
 case("SoftsignGrad", rand((2, 3), float64), rand((2, 3), float64), numeric=True)
+case("PreventGradient", rand(2), numeric=True, error=NOT_FOUND)
 case("Snapshot", rand((2, 3), float64), numeric=True)
 for op in ("Softmax", "LogSoftmax"):
     case(op, rand((2, 2, 3), float64))

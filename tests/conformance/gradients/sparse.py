@@ -16,6 +16,8 @@ for a in (False, True):
         inputs = INDICES, rand(4, complex128), SHAPE, rand((3, 3), complex128)
         case("SparseTensorDenseMatMul", *inputs, adjoint_a=a, adjoint_b=b, numeric=True)
 case("SparseSoftmax", INDICES, rand(4, float64), SHAPE)
+case("SparseSoftmax", INDICES, rand(4, float64), SHAPE, numeric=True)
+case("SparseFillEmptyRows", INDICES, rand(4, float64), SHAPE, rand((), float64), numeric=True)
 case("SparseToDense", INDICES, SHAPE, rand((), float64), rand((), float64), numeric=True)
 case("SparseSlice", INDICES, rand(4, float64), SHAPE, i64([0, 1]), i64([3, 2]), numeric=True)
 case(

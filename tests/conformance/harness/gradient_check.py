@@ -87,8 +87,12 @@ def first_difference(case):
             with graph:
                 trial = Trial(case, answer, variant, graph)
                 difference = trial.against_numbers() if case.numeric else trial.against_oracle()
+            if case.error:
+                difference = "succeeded, want an error"
         except StatusError as error:
-            is_excused = not is_compared(case) and error.code != INTERNAL
+            is_excused = error.code == case.error or not (
+                is_compared(case) or error.code == INTERNAL
+            )
             difference = None if is_excused else f"failed with {error}"
         if difference:
             return f"[{variant.label}] {difference}"

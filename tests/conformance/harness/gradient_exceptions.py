@@ -31,7 +31,7 @@ def is_full(case, arrays):
 EXCEPTIONS = [
     # TensorFlow leaves out a conjugate.
     ("Cumprod MatrixDeterminant MulNoNan SegmentProd UnsortedSegmentProd", is_complex, 0),
-    ("SparseTensorDenseMatMul Xdivy Xlog1py Xlogy", is_complex, 0),
+    ("Xdivy Xlog1py Xlogy", is_complex, 0),
     ("Prod", is_complex, 1),
     # It counts the weight of an imaginary part that is always zero.
     ("EuclideanNorm LogMatrixDeterminant SquaredDifference", is_complex, 0),
@@ -55,7 +55,7 @@ EXCEPTIONS = [
     ("ImageProjectiveTransformV2 ImageProjectiveTransformV3", always, 1),
     # Outside the cube of colours, its formulas are not the op's.
     ("RGBToHSV", always, 1),
-    # Both need static shapes.
+    # With full matrices, the rules need static shapes.
     ("Qr Svd", is_full, 0),
 ]
 
