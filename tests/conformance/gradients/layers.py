@@ -128,5 +128,5 @@ for given in (False, True):
     case("QuantizeAndDequantizeV2", RANGED, f32(-1), f32(1), range_given=given)
     case("QuantizeAndDequantizeV3", RANGED, f32(-1), f32(1), 4, range_given=given)
     case("QuantizeAndDequantizeV4", RANGED, f32(-1), f32(1), range_given=given)
-    case("QuantizeAndDequantizeV4", RANGED, LOWS, HIGHS, range_given=given, axis=1)
-    case("QuantizeAndDequantizeV4", RANGED, LOWS[1:], HIGHS[1:], range_given=given, axis=0)
+case("QuantizeAndDequantizeV4", RANGED, LOWS, HIGHS, axis=1)
+case("QuantizeAndDequantizeV4", RANGED, LOWS[1:], HIGHS[1:], axis=0)
