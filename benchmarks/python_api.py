@@ -60,7 +60,7 @@ def time_steps(table: Table, rounds: int) -> None:
             # The first burst warms up.
             ours, *theirs = (burst(process, case)["results"] for process in processes.values())
             np.testing.assert_allclose([ours] * len(theirs), theirs, rtol=1e-4, err_msg=case)
-            samples = collections.defaultdict(list)
+            samples: dict[tuple[str, str], list[float]] = collections.defaultdict(list)
             for _ in range(rounds):
                 for contender, process in processes.items():
                     samples[contender] += burst(process, case)["samples"]

@@ -118,6 +118,16 @@ def test_threads_have_their_own_tapes_and_graphs():
         assert list(pool.map(differentiate, range(200))) == [4 * scale for scale in range(200)]
 
 
+def test_a_tape_serves_one_thread_at_a_time():
+    weight = tf.Variable(np.ones(5000, np.float32))
+    with ThreadPoolExecutor(4) as pool:
+        with tf.GradientTape(persistent=True) as tape:
+            y = weight * weight
+            with pytest.raises(RuntimeError, match="another thread"):
+                pool.submit(tape.gradient, y, weight).result()
+        assert set(pool.map(lambda _: float(tape.gradient(y, weight)[0]), range(100))) == {2}
+
+
 def test_a_large_op_releases_the_gil():
     # With switching off, this thread gets its turn only if the other gives up the GIL.
     turns = []

@@ -52,9 +52,9 @@ def executing_eagerly() -> bool:
 
 def _global_graph() -> Graph:
     if _process.default_graph is None:
-        import importlib
+        from tenon._graph.graph import Graph
 
-        graph = importlib.import_module("tenon._graph.graph").Graph()
+        graph = Graph()
         with _default_graph_lock:
             if _process.default_graph is None:
                 _process.default_graph = graph

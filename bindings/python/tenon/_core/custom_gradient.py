@@ -98,9 +98,9 @@ def _call(f: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) 
     if graph is None and all(isinstance(output, EagerTensor) for output in outputs):
         outputs = _record(inputs, outputs, backward)
     else:
-        from tenon._core import graph_gradient
+        from tenon._core.graph_gradient import attach
 
-        outputs = graph_gradient.attach(inputs, outputs, backward)
+        outputs = attach(inputs, outputs, backward)
     return nest.pack_sequence_as(result, outputs, expand_composites=True)
 
 

@@ -1,6 +1,6 @@
 """What a tape records: eager ops, in the library, or a stretch of a graph's operations."""
 
-import importlib
+import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -39,7 +39,31 @@ class EagerRecord:
 
     def __init__(self, persistent: bool) -> None:
         self._tape = _native.Tape(persistent)
-        self.begin, self.end, self.keep = self._tape.begin, self._tape.end, self._tape.keep
+        # The library's tape serves one thread at a time.
+        self._lock = threading.RLock()
+        self._recording_thread: int | None = None
+
+    def _check_thread(self) -> None:
+        if self._recording_thread not in (None, threading.get_ident()):
+            raise RuntimeError("the tape is recording on another thread")
+
+    def begin(self) -> None:
+        """Starts or resumes recording."""
+        with self._lock:
+            self._tape.begin()
+            self._recording_thread = threading.get_ident()
+
+    def end(self) -> None:
+        """Stops recording."""
+        self._check_thread()
+        self._tape.end()
+        self._recording_thread = None
+
+    def keep(self) -> None:
+        """Lets it give gradients more than once."""
+        with self._lock:
+            self._check_thread()
+            self._tape.keep()
 
     def watch(self, tensor: Tensor) -> None:
         """Has the ops that take it recorded from now on."""
@@ -48,7 +72,9 @@ class EagerRecord:
                 f"a tape that began outside a graph cannot watch {tensor!r}; "
                 "open the tape inside the traced function"
             )
-        self._tape.watch(tensor)
+        with self._lock:
+            self._check_thread()
+            self._tape.watch(tensor)
 
     def gradient(
         self, targets: Sequence[Tensor], seeds: Sequence[Any], sources: Sequence[Tensor]
@@ -58,7 +84,9 @@ class EagerRecord:
             raise RuntimeError("a tape that recorded eager ops cannot give gradients in a graph")
         native_seeds = tuple(to_native(seed, y.dtype) for seed, y in zip(seeds, targets))
         try:
-            results = self._tape.gradient(tuple(targets), native_seeds, tuple(sources))
+            with self._lock:
+                self._check_thread()
+                results = self._tape.gradient(tuple(targets), native_seeds, tuple(sources))
         except errors.NotFoundError as error:
             if "gradient" not in error.message:
                 raise
@@ -112,6 +140,8 @@ class GraphRecord:
         self, targets: Sequence[Tensor], seeds: Sequence[Any], sources: Sequence[Tensor]
     ) -> list[Gradient]:
         """Returns the gradient of each source, or None. A seed of None stands for ones."""
+        from tenon._graph.gradients import gradients
+
         computed, inputs = self._trace()
         known = computed | set(self._watched)
         targets = [self.graph.capture(y) for y in targets]
@@ -121,7 +151,6 @@ class GraphRecord:
         if not pairs or not xs:
             return [None] * len(sources)
         stops = {id(x): x for x in (*inputs, *targets) if id(x) not in computed}
-        gradients = importlib.import_module("tenon._graph.gradients").gradients
         with context.graph_scope(self.graph):
             results = gradients(
                 [y for y, _ in pairs],

@@ -13,7 +13,7 @@ def _as_dim(value: Any) -> int | None:
         if value is None:
             return None
         try:
-            value = operator.index(value)
+            value = int(operator.index(value))
         except TypeError:
             raise TypeError(f"a dimension must be an integer or None, not {value!r}") from None
     if value < 0:
@@ -91,6 +91,36 @@ class Dimension:
 
     def __repr__(self) -> str:
         return f"Dimension({self.value})"
+
+
+class _KnownDimension(int):
+    """An integer that also serves scripts that expect a `Dimension`."""
+
+    __slots__ = ()
+
+    @property
+    def value(self) -> int:
+        return int(self)
+
+
+_settings = {"v1_dimensions": False}
+
+
+def disable_v2_tensorshape() -> None:
+    """Gives the known dimensions that indexing a shape returns a `value`, as in TensorFlow 1.
+
+    They stay integers, and unknown ones stay None.
+    """
+    _settings["v1_dimensions"] = True
+
+
+def enable_v2_tensorshape() -> None:
+    """Undoes `disable_v2_tensorshape`."""
+    _settings["v1_dimensions"] = False
+
+
+def _as_v1(dim: int | None) -> int | None:
+    return None if dim is None else _KnownDimension(dim)
 
 
 class TensorShape:
@@ -243,7 +273,8 @@ class TensorShape:
         return len(self._known_dims())
 
     def __iter__(self) -> Iterator[int | None]:
-        return iter(self._known_dims())
+        dims = self._known_dims()
+        return map(_as_v1, dims) if _settings["v1_dimensions"] else iter(dims)
 
     def __bool__(self) -> bool:
         return self._dims is not None
@@ -254,7 +285,8 @@ class TensorShape:
     def __getitem__(self, key: slice) -> "TensorShape": ...
     def __getitem__(self, key: int | slice) -> "int | TensorShape | None":
         if not isinstance(key, slice):
-            return None if self._dims is None else self._dims[key]
+            dim = None if self._dims is None else self._dims[key]
+            return _as_v1(dim) if _settings["v1_dimensions"] else dim
         if self._dims is not None:
             return TensorShape(self._dims[key])
         if key.step is not None:

@@ -1,7 +1,6 @@
 """Indexing a tensor with brackets."""
 
 import dataclasses
-import importlib
 import operator
 import sys
 from typing import Any
@@ -98,5 +97,7 @@ def is_mask(key: Any) -> bool:
 def get_item(value: Any, key: Any) -> Tensor:
     """Returns `value[key]`."""
     if is_mask(key):
-        return importlib.import_module("tenon").boolean_mask(value, key)  # type: ignore[no-any-return]
+        from tenon._ops.indexing import boolean_mask
+
+        return boolean_mask(value, key)
     return raw_ops.StridedSlice(input=value, name="strided_slice", **strided_slice_arguments(key))

@@ -2,7 +2,6 @@
 
 import contextlib
 import enum
-import importlib
 import itertools
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn, Self
@@ -44,9 +43,9 @@ class VariableAggregation(enum.Enum):
 
 def session_or_default(session: Any) -> Any:
     """Returns `session`, or if that is None, the default one."""
-    if session is None:
-        session = importlib.import_module("tenon.compat.v1").get_default_session()
-    if session is None:
+    from tenon._graph.session import get_default_session
+
+    if session is None and (session := get_default_session()) is None:
         raise ValueError("there is no default session: pass one, or use `with session:`")
     return session
 
@@ -82,6 +81,15 @@ def _not_in_place(self: "Variable", other: Any) -> NoReturn:
     )
 
 
+class _SaveSliceInfoClass:
+    """Gives that class when asked, since its module builds on this one."""
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        from tenon._train.partitioned_variable import SaveSliceInfo
+
+        return SaveSliceInfo
+
+
 class Variable(Operators, Trackable):
     """A tensor whose value can be replaced. Ops take it wherever they take a tensor.
 
@@ -95,6 +103,8 @@ class Variable(Operators, Trackable):
         constraint: A function that optimizers apply to its value after each update.
         shape: What later values' shapes must be compatible with. By default, the initial value's.
     """
+
+    SaveSliceInfo = _SaveSliceInfoClass()
 
     _validates_shape = False
     _initializer: Any = None
@@ -335,7 +345,8 @@ class Variable(Operators, Trackable):
         """Returns its value, or if it has none yet, its initial value."""
         if self._initial_value is None:
             return self.value()
-        cond = importlib.import_module("tenon").cond
+        from tenon._graph.cond import cond
+
         with context.init_scope():
             return cond(self.is_initialized(), self.value, lambda: self._initial_value)  # type: ignore[no-any-return]
 

@@ -14,12 +14,6 @@ class FunctionName(str):
     __slots__ = ()
 
 
-def shape_to_proto(shape: TensorShape) -> Any:
-    if shape.rank is None:
-        return _messages.TensorShapeProto(unknown_rank=True)
-    return _messages.TensorShapeProto(dim=[{"size": -1 if d is None else d} for d in shape])
-
-
 def shape_from_proto(proto: Any) -> TensorShape:
     if proto.unknown_rank:
         return TensorShape(None)
@@ -38,7 +32,7 @@ def _field(value: Any) -> tuple[str, Any]:
     if isinstance(value, str):
         return "s", value.encode()
     if isinstance(value, TensorShape):
-        return "shape", shape_to_proto(value)
+        return "shape", value.as_proto()
     if isinstance(value, EagerTensor):
         from tenon._graph.tensor_protos import make_tensor_proto
 

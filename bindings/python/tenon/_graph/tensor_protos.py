@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from tenon import _messages, _native, dtypes
 from tenon._core import convert
 from tenon._core.shapes import TensorShape
-from tenon._graph.attrs import shape_to_proto
 
 # Where a single number goes. Narrower integers share `int_val`.
 _LISTS = {
@@ -47,7 +46,7 @@ def make_tensor_proto(
         raise ValueError(f"the shape {wanted} has no room for {array.size} elements")
 
     proto = _messages.TensorProto(
-        dtype=tensor.dtype.as_datatype_enum, tensor_shape=shape_to_proto(wanted)
+        dtype=tensor.dtype.as_datatype_enum, tensor_shape=wanted.as_proto()
     )
     if tensor.dtype is dtypes.string:
         proto.string_val.extend(array.ravel().tolist())

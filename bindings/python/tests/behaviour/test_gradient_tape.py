@@ -1,3 +1,5 @@
+import gc
+
 import numpy as np
 import pytest
 from both import tf
@@ -223,6 +225,33 @@ def test_custom_gradient_with_variables(run, wrap):
         return tape.gradient(y, [x, Layer.w])
 
     assert run(gradients, 2.0) == [100, 6]
+
+
+def test_custom_gradients_in_branches_and_loops(run):
+    @tf.custom_gradient
+    def double(x):
+        y = x * 2
+        return y, lambda dy: dy * y
+
+    def gradient(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = tf.cond(x > 0, lambda: double(x), lambda: x)
+            _, y = tf.while_loop(lambda i, _: i < 2, lambda i, y: (i + 1, double(y)), (0, y))
+        return y, tape.gradient(y, x)
+
+    assert run(gradient, 1.0) == (8, 2 * 4 * 8)
+
+
+def test_a_custom_gradient_outlives_the_trace_that_made_it():
+    inner = [tf.function(lambda x: scaled(x, x)[0])]
+    outer = tf.function(lambda x: inner.pop()(x) + 1).get_concrete_function(tf.constant(0.0))
+    gc.collect()
+    x = tf.constant(3.0)
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        y = outer(x)
+    assert float(tape.gradient(y, x)) == 90
 
 
 def test_faults_in_custom_gradients(run):

@@ -21,6 +21,9 @@ def described(tensor):
         ([[1], [True]], None, ("int32", [[1], [1]])),
         ((1, 2**40), None, ("int64", [1, 2**40])),
         ([[], []], None, ("float32", [[], []])),
+        ([tf.TensorShape([2]), [tf.compat.v1.Dimension(3)]], None, ("int32", [[2], [3]])),
+        (np.float64(1.5), "float32", ("float32", 1.5)),
+        (np.arange(4.0)[::2], None, ("float64", [0, 2])),
         (range(2), None, ("int32", [0, 1])),
         ([1j], None, ("complex128", [1j])),
         (["é", b"\0"], None, ("string", ["é".encode(), b"\0"])),
@@ -277,6 +280,16 @@ def test_shapes():
     ]:
         with pytest.raises(error):
             bad()
+
+
+def test_version_1_dimensions():
+    tf.compat.v1.disable_v2_tensorshape()
+    try:
+        shape = tf.constant(A).shape
+        assert [shape[0].value, *(dim.value for dim in shape)] == [2, 2, 2]
+        assert tf.reshape(A, [shape[0] * shape[1]]).shape.as_list() == [4]
+    finally:
+        tf.compat.v1.enable_v2_tensorshape()
 
 
 def test_specs():

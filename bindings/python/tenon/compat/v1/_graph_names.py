@@ -8,7 +8,7 @@ from tenon._core.context import (
     reset_default_graph,
 )
 from tenon._core.indexed_slices import IndexedSlicesValue
-from tenon._core.shapes import Dimension
+from tenon._core.shapes import Dimension, disable_v2_tensorshape, enable_v2_tensorshape
 from tenon._core.sparse_tensor import SparseTensorValue
 from tenon._core.variable_v1 import (
     VariableV1 as Variable,
@@ -73,9 +73,11 @@ __all__ = [
     "disable_eager_execution",
     "disable_resource_variables",
     "disable_v2_behavior",
+    "disable_v2_tensorshape",
     "enable_eager_execution",
     "enable_resource_variables",
     "enable_v2_behavior",
+    "enable_v2_tensorshape",
     "executing_eagerly_outside_functions",
     "get_collection",
     "get_collection_ref",
@@ -114,12 +116,14 @@ initialize_variables = variables_initializer
 
 
 def disable_v2_behavior() -> None:
-    """Turns off eager execution and resource variables. Shapes and control flow do not change."""
+    """Turns off eager execution and resource variables, and gives dimensions a `value`."""
+    disable_v2_tensorshape()
     disable_eager_execution()
     disable_resource_variables()
 
 
 def enable_v2_behavior() -> None:
-    """Turns both on again."""
+    """Undoes `disable_v2_behavior`."""
+    enable_v2_tensorshape()
     enable_eager_execution()
     enable_resource_variables()
