@@ -1,5 +1,6 @@
 #include "tools/op_reference.h"
 
+#include "core/autodiff/graph_gradients.h"
 #include "core/ops/gradient.h"
 
 namespace tenon {
@@ -62,7 +63,7 @@ std::string Row(const OpDef& op) {
     }
   }
   if (dtypes.empty() && fixed != 0) dtypes = Described(fixed, {});
-  const char* gradient = "no";
+  const char* gradient = autodiff::IsFunctionalOp(op.name) ? "yes" : "no";
   if (op.gradient != nullptr) gradient = op.gradient->function != nullptr ? "yes" : "stops";
   return StrCat("| ", op.name, " | ", dtypes, " | ", gradient, " | no |\n");
 }
