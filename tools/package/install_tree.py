@@ -1,5 +1,6 @@
 """Builds with Bazel and lays out the result. As a script, it writes dist/."""
 
+import compileall
 import os
 import shutil
 import subprocess
@@ -105,6 +106,8 @@ def write_dist(built: Path, dist: Path) -> None:
         shutil.rmtree(dist / folder, ignore_errors=True)
     write_native_tree(built, dist)
     write_python_package(built, dist / "python/tenon")
+    # As pip does for a wheel. Where Python may not write bytecode, every import would compile.
+    compileall.compile_dir(dist / "python", quiet=1)
 
 
 if __name__ == "__main__":
