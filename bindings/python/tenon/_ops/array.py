@@ -23,11 +23,13 @@ from tenon._ops.base import (
     op_scope,
     positive_axis,
     rank_of,
+    one_of,
+    static_ints,
     static_value,
     with_shape,
 )
 from tenon._ops.casting import cast
-from tenon._ops.creation import range, shape_tensor
+from tenon._ops.creation import ones_like, range, shape_tensor
 
 
 def identity(input: TensorLike, name: Name = None) -> Tensor:
@@ -246,7 +248,7 @@ def strided_slice(
         input=input_,
         begin=begin,
         end=end,
-        strides=raw_ops.OnesLike(x=begin) if strides is None else strides,
+        strides=ones_like(begin) if strides is None else strides,
         begin_mask=begin_mask,
         end_mask=end_mask,
         ellipsis_mask=ellipsis_mask,
@@ -298,15 +300,19 @@ def pad(
 ) -> Tensor:
     """Adds `paddings[i]` elements before and after axis i: CONSTANT, REFLECT or SYMMETRIC."""
     mode = mode.upper()
-    if mode in ("REFLECT", "SYMMETRIC"):
-        return raw_ops.MirrorPad(input=tensor, paddings=paddings, mode=mode, name=name)
+    one_of("mode", mode, ("CONSTANT", "REFLECT", "SYMMETRIC"))
+    x = convert_to_tensor(tensor)
     if mode != "CONSTANT":
-        raise ValueError(f"mode is {mode!r}, but must be CONSTANT, REFLECT or SYMMETRIC")
-    if isinstance(constant_values, int | float) and constant_values == 0:
-        return raw_ops.Pad(input=tensor, paddings=paddings, name=name)
-    return raw_ops.PadV2(
-        input=tensor, paddings=paddings, constant_values=constant_values, name=name
-    )
+        padded = raw_ops.MirrorPad(input=x, paddings=paddings, mode=mode, name=name)
+    elif isinstance(constant_values, int | float) and constant_values == 0:
+        padded = raw_ops.Pad(input=x, paddings=paddings, name=name)
+    else:
+        padded = raw_ops.PadV2(input=x, paddings=paddings, constant_values=constant_values, name=name)
+    if executing_eagerly() or x.shape.rank is None or not isinstance(paddings, list | tuple):
+        return padded
+    # The op's shape function gives up on all axes when one padding is not known.
+    parts: list[Any] = [[size, *(static_ints(pair) or [None])] for size, pair in zip(x.shape, paddings)]
+    return with_shape(padded, [None if None in part else sum(part) for part in parts])
 
 
 def reverse(tensor: TensorLike, axis: TensorLike, name: Name = None) -> Tensor:

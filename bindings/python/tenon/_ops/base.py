@@ -45,6 +45,9 @@ def static_ints(value: TensorLike) -> list[int | None] | None:
     if isinstance(value, list | tuple):
         return [None if (known := static_value(entry)) is None else int(known) for entry in value]
     known = static_value(value)
+    if known is None and isinstance(value, Tensor) and value.shape.rank == 1:
+        partly = value._value_as_shape()  # type: ignore[attr-defined]
+        return None if partly.rank is None else list(partly)
     return None if known is None else [int(entry) for entry in np.ravel(known)]
 
 
@@ -91,6 +94,13 @@ def join_shapes(*parts: TensorLike) -> Tensor:
         for vector in vectors
     ]
     return raw_ops.ConcatV2(values=vectors, axis=0)
+
+
+def replace_last_axes(x: Tensor, count: int, inner: Sequence[Dim], values: Tensor) -> Tensor:
+    """`values` in the shape of `x`, with the sizes `inner` in place of its last `count`."""
+    if x.shape.rank is None:
+        return raw_ops.Reshape(tensor=values, shape=join_shapes(shape_of(x)[:-count], inner))
+    return raw_ops.Reshape(tensor=values, shape=[*dims_of(x)[:-count], *inner])
 
 
 def with_shape(x: Tensor, shape: Any) -> Tensor:

@@ -15,9 +15,8 @@ from tenon._ops.base import (
     TensorLike,
     convert_together,
     join_shapes,
-    known_rank,
+    rank_of,
     op_scope,
-    positive_axis,
     shape_of,
     static_ints,
     static_value,
@@ -172,11 +171,11 @@ def linspace(
         if start.dtype.is_integer:
             start, stop = cast(start, dtypes.float64), cast(stop, dtypes.float64)
         num = cast(num, dtypes.int32)
-        rank = max(known_rank(start, "linspace"), known_rank(stop, "linspace")) + 1
-        axis = positive_axis(int(static_value(axis)), rank)
         start, stop = start + zeros_like(stop), stop + zeros_like(start)
         start, stop = (raw_ops.ExpandDims(input=end, axis=axis) for end in (start, stop))
-        along_axis = [-1 if index == axis else 1 for index in builtins.range(rank)]
+        axis = int(static_value(axis))
+        later = rank_of(start) - 1 - axis if axis >= 0 else -1 - axis
+        along_axis = [-1] + [1] * later if isinstance(later, int) else join_shapes([-1], ones([later], dtypes.int32))
         index = raw_ops.Reshape(tensor=range(num), shape=along_axis)
         last = raw_ops.Maximum(x=num - 1, y=1)
         values = start + (stop - start) / cast(last, start.dtype) * cast(index, start.dtype)

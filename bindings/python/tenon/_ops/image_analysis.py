@@ -10,11 +10,11 @@ from tenon import dtypes, raw_ops
 from tenon._core.convert import convert_to_tensor
 from tenon._core.tensor import Tensor
 from tenon._ops import array
-from tenon._ops.base import Name, TensorLike, dim_of, dims_of, op_scope
+from tenon._ops.base import Name, TensorLike, dim_of, dims_of, op_scope, replace_last_axes
 from tenon._ops.casting import cast
 from tenon._ops.convolution import depthwise_conv2d
 from tenon._ops.image_color import convert_image_dtype
-from tenon._ops.image_geometry import checked_image
+from tenon._ops.image_geometry import images_of_any_rank
 from tenon._ops.pooling import avg_pool2d
 from tenon._ops.reductions import reduce_mean, reduce_prod, reduce_sum
 
@@ -28,7 +28,7 @@ def _differences(x: Tensor) -> tuple[Tensor, Tensor]:
 def total_variation(images: TensorLike, name: Name = None) -> Tensor:
     """The sum of the absolute differences between neighbouring pixels of each image."""
     with op_scope(name, "total_variation"):
-        down, across = _differences(checked_image(images))
+        down, across = _differences(images_of_any_rank(images))
         return reduce_sum(abs(down), _PIXELS) + reduce_sum(abs(across), _PIXELS)
 
 
@@ -52,7 +52,8 @@ def sobel_edges(image: TensorLike) -> Tensor:
     x = convert_to_tensor(image)
     vertical = np.outer([-1.0, 0, 1], [1, 2, 1])
     padded = array.pad(x, [[0, 0], [1, 1], [1, 1], [0, 0]], "REFLECT")
-    return array.reshape(_filtered(padded, np.stack([vertical, vertical.T], -1)), [*dims_of(x), 2])
+    edges = _filtered(padded, np.stack([vertical, vertical.T], -1))
+    return replace_last_axes(x, 1, [dim_of(x, -1), 2], edges)
 
 
 def _compared(a: TensorLike, b: TensorLike, max_val: TensorLike) -> list[Tensor]:
@@ -71,7 +72,7 @@ def psnr(a: TensorLike, b: TensorLike, max_val: TensorLike, name: Name = None) -
 
 def _on_any_batch(x: Tensor, change: Any) -> Tensor:
     changed = change(array.reshape(x, [-1, *(dim_of(x, axis) for axis in _PIXELS)]))
-    return array.reshape(changed, [*dims_of(x)[:-3], *dims_of(changed)[1:]])
+    return replace_last_axes(x, 3, dims_of(changed)[1:], changed)
 
 
 def _similarity(

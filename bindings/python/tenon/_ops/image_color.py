@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 
 from tenon import dtypes, raw_ops
 from tenon._core.convert import convert_to_tensor
@@ -14,7 +13,7 @@ from tenon._ops.casting import cast, saturate_cast
 from tenon._ops.products import tensordot
 from tenon._ops.reductions import reduce_mean, reduce_prod, reduce_std
 
-# Rows are red, green and blue. The inverses are computed.
+# Each row is what one input channel adds to the three outputs.
 _TO_YIQ = [
     [0.299, 0.59590059, 0.2115],
     [0.587, -0.27455667, -0.52273617],
@@ -25,6 +24,8 @@ _TO_YUV = [
     [0.587, -0.28886916, -0.51496512],
     [0.114, 0.43601035, -0.10001026],
 ]
+_FROM_YIQ = [[1, 1, 1], [0.95598634, -0.27201283, -1.10674021], [0.6208248, -0.64720424, 1.70423049]]
+_FROM_YUV = [[1, 1, 1], [0, -0.394642334, 2.03206185], [1.13988303, -0.58062185, 0]]
 _LUMINANCE = [0.2989, 0.5870, 0.1140]
 
 
@@ -123,7 +124,7 @@ def per_image_standardization(image: TensorLike) -> Tensor:
 
 def _mixed(images: TensorLike, matrix: Any) -> Tensor:
     x = convert_to_tensor(images)
-    return tensordot(x, convert_to_tensor(np.asarray(matrix).tolist(), x.dtype), [[-1], [0]])
+    return tensordot(x, convert_to_tensor(matrix, x.dtype), [[-1], [0]])
 
 
 def rgb_to_grayscale(images: TensorLike, name: Name = None) -> Tensor:
@@ -158,7 +159,7 @@ def rgb_to_yiq(images: TensorLike) -> Tensor:
 
 def yiq_to_rgb(images: TensorLike) -> Tensor:
     """Undoes `rgb_to_yiq`."""
-    return _mixed(images, np.linalg.inv(_TO_YIQ))
+    return _mixed(images, _FROM_YIQ)
 
 
 def rgb_to_yuv(images: TensorLike) -> Tensor:
@@ -168,4 +169,4 @@ def rgb_to_yuv(images: TensorLike) -> Tensor:
 
 def yuv_to_rgb(images: TensorLike) -> Tensor:
     """Undoes `rgb_to_yuv`."""
-    return _mixed(images, np.linalg.inv(_TO_YUV))
+    return _mixed(images, _FROM_YUV)

@@ -18,6 +18,7 @@ from tenon._ops.base import (
     dim_of,
     one_of,
     op_scope,
+    rank_of,
     static_ints,
     static_value,
     with_shape,
@@ -38,12 +39,17 @@ class ResizeMethod:
     MITCHELLCUBIC = "mitchellcubic"
 
 
-def checked_image(image: TensorLike) -> Tensor:
-    """The tensor, which counts as one image if its rank is not known."""
+def images_of_any_rank(image: TensorLike) -> Tensor:
     x = convert_to_tensor(image)
     if x.shape.rank not in (3, 4, None):
         raise ValueError(f"an image has rank 3 and a batch rank 4, but the shape is {x.shape}")
-    return with_shape(x, [None] * 3) if x.shape.rank is None else x
+    return x
+
+
+def checked_image(image: TensorLike) -> Tensor:
+    """The tensor, which must be one image if its rank is not known."""
+    x = images_of_any_rank(image)
+    return array.ensure_shape(x, [None] * 3) if x.shape.rank is None else x
 
 
 def on_batch(image: TensorLike, change: Callable[[Tensor], Tensor]) -> Tensor:
@@ -76,24 +82,25 @@ def _sized(x: Tensor, like: Tensor, height: Dim, width: Dim) -> Tensor:
 
 def flip_left_right(image: TensorLike) -> Tensor:
     """Mirrors along the width."""
-    return array.reverse(checked_image(image), [-2])
+    return array.reverse(images_of_any_rank(image), [-2])
 
 
 def flip_up_down(image: TensorLike) -> Tensor:
     """Mirrors along the height."""
-    return array.reverse(checked_image(image), [-3])
+    return array.reverse(images_of_any_rank(image), [-3])
 
 
 def transpose(image: TensorLike, name: Name = None) -> Tensor:
     """Exchanges height and width."""
-    x = checked_image(image)
-    return array.transpose(x, [1, 0, 2] if x.shape.rank == 3 else [0, 2, 1, 3], name=name)
+    x = images_of_any_rank(image)
+    order = choose(rank_of(x) > 3, lambda: convert_to_tensor([0, 2, 1, 3]), lambda: convert_to_tensor([1, 0, 2]))
+    return array.transpose(x, order, name=name)
 
 
 def rot90(image: TensorLike, k: TensorLike = 1, name: Name = None) -> Tensor:
     """Turns anticlockwise by `k` quarter turns."""
     with op_scope(name, "rot90"):
-        x, turns = checked_image(image), _number(k) % 4
+        x, turns = images_of_any_rank(image), _number(k) % 4
         x = choose(turns >= 2, lambda: array.reverse(x, [-3, -2]), lambda: x)
         turned: Tensor = choose(turns % 2 > 0, lambda: transpose(flip_left_right(x)), lambda: x)
         return turned

@@ -6,18 +6,17 @@ from tenon import dtypes, raw_ops
 from tenon._core.convert import convert_to_tensor
 from tenon._core.tensor import Tensor
 from tenon._ops import array, debugging, image_color as color, indexing
-from tenon._ops.base import Name, TensorLike, dim_of, op_scope, static_ints, with_shape
-from tenon._ops.image_geometry import checked_image
+from tenon._ops.base import Name, TensorLike, rank_of, op_scope, static_ints, with_shape
+from tenon._ops.image_geometry import images_of_any_rank
 from tenon._ops.random import uniform
 from tenon._ops.stateless_random import stateless_uniform
 
 
 def _flip(draw: Any, seed: Any, image: TensorLike, axis: int) -> Tensor:
-    x = checked_image(image)
-    if x.shape.rank == 3:
-        flips = draw([], minval=0, maxval=1.0, seed=seed) < 0.5
-    else:
-        flips = draw([dim_of(x, 0), 1, 1, 1], minval=0, maxval=1.0, seed=seed) > 0.5
+    x = images_of_any_rank(image)
+    numbers = draw(array.shape(x)[:-3], minval=0, maxval=1.0, seed=seed)[..., None, None, None]
+    # TensorFlow flips one image for a low number, and the members of a batch for high ones.
+    flips = raw_ops.Equal(x=numbers > 0.5, y=rank_of(x) > 3)
     return with_shape(indexing.where(flips, array.reverse(x, [axis]), x), x.shape)
 
 

@@ -17,7 +17,6 @@ from tenon._ops.base import (
     convert_together,
     dim_of,
     join_shapes,
-    known_rank,
     one_of,
     op_scope,
     rank_of,
@@ -282,11 +281,15 @@ def lstsq(
 
 def _matrix_norm(x: Tensor, order: Any, rows: int, columns: int) -> Tensor:
     if order == 2:
-        rank = known_rank(x, "the spectral norm")
-        rows, columns = rows % rank, columns % rank
-        axes = [axis for axis in range(rank) if axis not in (rows, columns)] + [rows, columns]
-        largest = reduce_max(svd(transpose(x, axes), compute_uv=False), -1)
-        return transpose(largest[..., None, None], np.argsort(axes))
+        rank = rank_of(x)
+        pair = join_shapes([rows % rank, columns % rank])
+        order = join_shapes(raw_ops.ListDiff(x=range_tensor(rank), y=pair)[0], pair)
+        largest = reduce_max(svd(transpose(x, order), compute_uv=False), -1)[..., None, None]
+        largest = transpose(largest, raw_ops.InvertPermutation(x=order))
+        if not isinstance(rank, int):
+            return largest
+        kept = (rows % rank, columns % rank)
+        return with_shape(largest, [1 if at in kept else size for at, size in enumerate(x.shape)])
     summed, compared = (rows, columns) if order == 1 else (columns, rows)
     return reduce_max(reduce_sum(arithmetic.abs(x), summed, True), compared, True)
 

@@ -118,7 +118,7 @@ def sparse_softmax_cross_entropy_with_logits(
     labels: TensorLike, logits: TensorLike, name: Name = None
 ) -> Tensor:
     """`-log_softmax(logits)` at each integer label. The classes are the last axis of `logits`."""
-    with op_scope(name, "SparseSoftmaxCrossEntropyWithLogits") as scope:
+    with op_scope(name, "SparseSoftmaxCrossEntropyWithLogits"):
         labels, logits = convert_to_tensor(labels), convert_to_tensor(logits)
         shape = logits.shape
         if shape.rank == 0 or not labels.shape.is_compatible_with(shape[:-1]):
@@ -127,9 +127,8 @@ def sparse_softmax_cross_entropy_with_logits(
                 "which need one more axis for the classes"
             )
         flat = None if shape.rank == 2 else [-1]
-        # In a graph, TensorFlow names the op inside the scope.
-        name = name if scope is not None else None
-        return _per_row(raw_ops.SparseSoftmaxCrossEntropyWithLogits, logits, labels, flat, name)
+        loss = _per_row(raw_ops.SparseSoftmaxCrossEntropyWithLogits, logits, labels, flat, name)
+        return with_shape(loss, labels.shape)
 
 
 def compute_average_loss(

@@ -4,7 +4,7 @@ import pprint
 import sys
 from typing import Any
 
-from tenon import raw_ops
+from tenon import dtypes, raw_ops
 from tenon._core import nest
 from tenon._core.convert import convert_to_tensor
 from tenon._core.indexed_slices import IndexedSlices
@@ -61,7 +61,9 @@ def print(*inputs: Any, **kwargs: Any) -> Any:
     ]
     template = separator.join(pieces).replace(repr(_PLACEHOLDER)[1:-1], _PLACEHOLDER)
     text: Any = template
-    if tensors:
+    if template == _PLACEHOLDER and tensors[0].dtype == dtypes.string and tensors[0].shape.rank == 0:
+        text = tensors[0]
+    elif tensors:
         text = raw_ops.StringFormat(
             inputs=tensors, template=template, placeholder=_PLACEHOLDER, summarize=summarize
         )

@@ -58,7 +58,8 @@ class RaggedTensor(CompositeTensor):
 
     __array_priority__ = 200
 
-    def __init__(self, values: Any, row_splits: Tensor) -> None:
+    def __init__(self, values: Any, row_splits: Tensor, width: int | None = None) -> None:
+        self._width = width  # The length of every row, if they are known to be alike.
         self.values: Any = values if isinstance(values, RaggedTensor) else convert_to_tensor(values)
         self.values.shape.with_rank_at_least(1)
         self.row_splits = row_splits
@@ -175,7 +176,8 @@ class RaggedTensor(CompositeTensor):
             ends = cast(used, dtypes.int32) * creation.range(1, width + 1)
             lengths = reductions.reduce_max(array.pad(ends, [[0, 0], [1, 0]]), 1)
         if lengths is None or ragged_rank > 1:
-            return cls(values, cast(creation.range(rows + 1) * width, row_splits_dtype))
+            splits = cast(creation.range(rows + 1) * width, row_splits_dtype)
+            return cls(values, splits, x.shape[1])
         lengths = raw_ops.Minimum(x=raw_ops.Maximum(x=cast(lengths, dtypes.int32), y=0), y=width)
         values = indexing.boolean_mask(x, creation.sequence_mask(lengths, width))
         return cls(values, _splits_of(cast(lengths, row_splits_dtype)))
@@ -198,7 +200,7 @@ class RaggedTensor(CompositeTensor):
     def shape(self) -> TensorShape:
         """The static shape, with None for each ragged axis."""
         splits = self.row_splits.shape[0]
-        return TensorShape([splits and splits - 1, None]).concatenate(self.values.shape[1:])
+        return TensorShape([splits and splits - 1, self._width]).concatenate(self.values.shape[1:])
 
     @property
     def ragged_rank(self) -> int:
@@ -257,7 +259,7 @@ class RaggedTensor(CompositeTensor):
 
     def with_values(self, new_values: Any) -> "RaggedTensor":
         """The same rows over other `values`."""
-        return RaggedTensor(new_values, self.row_splits)
+        return RaggedTensor(new_values, self.row_splits, self._width)
 
     def with_flat_values(self, new_values: Any) -> "RaggedTensor":
         """The same structure over other `flat_values`."""
@@ -275,9 +277,8 @@ class RaggedTensor(CompositeTensor):
             shape = -1
         elif not isinstance(shape, Tensor):
             shape = [-1 if size is None else size for size in shape]
-            static = TensorShape(
-                [size if isinstance(size, int) and size >= 0 else None for size in shape]
-            )
+            known = zip(static_ints(shape) or [], static)
+            static = TensorShape([own if size == -1 else size for size, own in known])
         else:
             static = TensorShape([None] * len(self.shape))
         dense = raw_ops.RaggedTensorToTensor(
@@ -332,8 +333,12 @@ class RaggedTensor(CompositeTensor):
             count = self.shape[0]
             if isinstance(first, int) and count is not None and not -count <= first < count:
                 raise IndexError(f"there is no row {first} among {count}")
-            row = self.values[self.row_starts()[first] : self.row_limits()[first]]
+            splits = static_value(self.row_splits) if isinstance(first, int) else None
+            splits = self.row_splits if splits is None else splits
+            row = self.values[splits[:-1][first] : splits[1:][first]]
             return row[tuple(rest)] if rest else row
+        if first == slice(None) and rest[:1] in ([], [slice(None)]):
+            return self.with_values(self.values[(slice(None), *rest[1:])]) if rest[1:] else self
         starts, limits = self.row_starts()[first], self.row_limits()[first]
         if rest:
             inner = rest.pop(0)
@@ -478,8 +483,8 @@ class RaggedTensorSpec(TypeSpec):
 
     def _from_components(self, components: Any) -> Any:
         result, *nested = components
-        for splits in reversed(nested):
-            result = RaggedTensor(result, convert_to_tensor(splits))
+        for axis, splits in reversed(list(enumerate(nested, 1))):
+            result = RaggedTensor(result, convert_to_tensor(splits), self.shape[axis])
         return result
 
 

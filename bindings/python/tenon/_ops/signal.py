@@ -14,7 +14,7 @@ from tenon._ops.base import (
     Name,
     TensorLike,
     dim_of,
-    dims_of,
+    replace_last_axes,
     op_scope,
     static_value,
     with_shape,
@@ -69,12 +69,12 @@ def overlap_and_add(signal: TensorLike, frame_step: TensorLike, name: Name = Non
     with op_scope(name, "overlap_and_add"):
         x, step = convert_to_tensor(signal), _size(frame_step)
         x.shape.with_rank_at_least(2)
-        *outer, count, length = dims_of(x, "overlap_and_add")
+        count, length = dim_of(x, -2), dim_of(x, -1)
         total = (count - 1) * step + length
         samples = array.transpose(array.reshape(x, [-1, count * length]))
         places = array.reshape(_positions(count, length, step), [-1])
         sums = segments.unsorted_segment_sum(samples, places, total)
-        return array.reshape(array.transpose(sums), [*outer, total])
+        return replace_last_axes(x, 2, [total], array.transpose(sums))
 
 
 def _window(

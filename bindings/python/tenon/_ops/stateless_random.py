@@ -145,14 +145,14 @@ def fold_in(seed: TensorLike, data: TensorLike, alg: Any = "auto_select") -> Ten
     return stack([stateless_uniform((), seed, None, None, data.dtype, alg=alg), data])
 
 
-def create_rng_state(seed: Any, alg: Any) -> np.ndarray[Any, Any]:
+def create_rng_state(seed: Any, alg: Any) -> Tensor:
     """A Generator's state, a 128-bit counter and then a key, from one integer or up to three."""
     if _algorithm(alg) == Algorithm.THREEFRY.value:
         raise ValueError("the CPU has no THREEFRY generator")
     if isinstance(seed, int):
         seed = [seed >> shift for shift in (0, 64, 128)]
     words = [int(word) % 2**64 for word in seed][:3]
-    return np.array([0] * (3 - len(words)) + words, np.uint64).view(np.int64)
+    return convert_to_tensor(np.array([0] * (3 - len(words)) + words, np.uint64).view(np.int64))
 
 
 class Generator(Module):

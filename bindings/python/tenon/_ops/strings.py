@@ -9,7 +9,7 @@ from tenon._core.convert import convert_to_tensor
 from tenon._core.sparse_tensor import SparseTensor
 from tenon._core.tensor import Tensor
 from tenon._ops import array, creation
-from tenon._ops.base import DTypeLike, Name, TensorLike, dims_of, known_rank, op_scope
+from tenon._ops.base import DTypeLike, Name, TensorLike, dims_of, op_scope
 from tenon._ops.ragged import RaggedTensor, map_flat_values
 from tenon._ops.reductions import all_axes
 from tenon.errors import UnimplementedError
@@ -185,15 +185,15 @@ def unsorted_segment_join(
     )
 
 
-def _in_pieces(x: Any, cut: Any, what: str) -> list[Any]:
-    """Adds a ragged axis to strings of any rank. `cut` gives a vector's ragged results."""
+def _in_pieces(x: Any, cut: Any) -> list[Any]:
+    """Adds a ragged axis. `cut` does that to a vector, as which an unknown rank counts."""
     if not isinstance(x, RaggedTensor):
         x = convert_to_tensor(x, dtypes.string)
-        rank = known_rank(x, what)
+        rank = 1 if x.shape.rank is None else x.shape.rank
         if rank < 2:
             return [each.values for each in cut(x[None])] if rank == 0 else list(cut(x))
         x = RaggedTensor.from_tensor(x, ragged_rank=rank - 1)
-    return [x.with_values(each) for each in _in_pieces(x.values, cut, what)]
+    return [x.with_values(each) for each in _in_pieces(x.values, cut)]
 
 
 def _ragged(parts: Any) -> list[RaggedTensor]:
@@ -209,7 +209,7 @@ def split(input: TensorLike, sep: TensorLike = None, maxsplit: int = -1, name: N
         )
 
     with op_scope(name, "StringSplit"):
-        return _in_pieces(input, cut, "split")[0]
+        return _in_pieces(input, cut)[0]
 
 
 def bytes_split(input: TensorLike, name: Name = None) -> Any:
@@ -219,7 +219,7 @@ def bytes_split(input: TensorLike, name: Name = None) -> Any:
         return _ragged(raw_ops.StringSplit(input=x, delimiter="", skip_empty=False))
 
     with op_scope(name, "StringsByteSplit"):
-        return _in_pieces(input, cut, "bytes_split")[0]
+        return _in_pieces(input, cut)[0]
 
 
 def _decode(
@@ -235,7 +235,7 @@ def _decode(
         )
         return [RaggedTensor(result, splits) for result in results]
 
-    return _in_pieces(x, cut, "decoding")
+    return _in_pieces(x, cut)
 
 
 def unicode_decode(

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from tenon import dtypes, raw_ops
-from tenon._core.convert import constant
+from tenon._core.convert import constant, to_eager
 from tenon._core.shapes import TensorShape
 from tenon._core.tensor import Tensor
 from tenon._ops import creation, linalg, random
 from tenon._ops.base import DTypeLike, one_of
+from tenon._ops.stateless_random import stateless_normal, stateless_uniform
 
 # The deviation of a standard normal distribution that is cut off at -2 and 2.
 _TRUNCATED_STDDEV = 0.87962566103423978
@@ -84,7 +85,7 @@ class Ones(Initializer):
 
 
 class Constant(Initializer):
-    """The given values in row-major order. The last fills any places that remain."""
+    """The given values in row-major order, or one value everywhere."""
 
     def __init__(
         self, value: Any = 0, dtype: DTypeLike = dtypes.float32, verify_shape: bool = False
@@ -102,11 +103,7 @@ class Constant(Initializer):
             raise TypeError(f"the value has shape {given}, not {tuple(sizes)}")
         if not given:
             return creation.fill(sizes, constant(self.value, dtype))
-        values = np.ravel(self.value).astype(dtype.as_numpy_dtype)
-        missing = math.prod(sizes) - values.size
-        if missing < 0:
-            raise ValueError(f"{values.size} values do not fit the shape {sizes}")
-        return constant(np.pad(values, (0, missing), "edge").reshape(sizes), dtype)
+        return constant(self.value, dtype, sizes)
 
 
 class RandomUniform(Initializer):
@@ -276,7 +273,7 @@ class Identity(Initializer):
         return constant(matrix, self.dtype if dtype is None else dtype)
 
 
-# The top level's initializers, which have no dtype of their own.
+# The top level's initializers, which take no dtype, and with a seed always give the same value.
 
 
 class zeros_initializer(Zeros):
@@ -299,6 +296,7 @@ class constant_initializer(Constant):
     def __init__(self, value: Any = 0, support_partition: bool = False) -> None:
         super().__init__(value)
         self.support_partition = support_partition
+        self.dtype = to_eager(value).dtype
 
     def _make(self, shape: Any, dtype: dtypes.DType, whole_shape: Any) -> Tensor:
         if np.size(self.value) not in (1, math.prod(_sizes(shape))):
@@ -312,9 +310,19 @@ class random_uniform_initializer(RandomUniform):
     def __init__(self, minval: Any = -0.05, maxval: Any = 0.05, seed: int | None = None) -> None:
         super().__init__(minval, maxval, seed)
 
+    def _make(self, shape: Any, dtype: dtypes.DType, whole_shape: Any) -> Tensor:
+        if self.seed is None:
+            return super()._make(shape, dtype, whole_shape)
+        return stateless_uniform(shape, [self.seed, 0], self.minval, self.maxval, dtype)
+
 
 class random_normal_initializer(RandomNormal):
     """Draws from a normal distribution."""
 
     def __init__(self, mean: Any = 0.0, stddev: Any = 0.05, seed: int | None = None) -> None:
         super().__init__(mean, stddev, seed)
+
+    def _make(self, shape: Any, dtype: dtypes.DType, whole_shape: Any) -> Tensor:
+        if self.seed is None:
+            return super()._make(shape, dtype, whole_shape)
+        return stateless_normal(shape, [self.seed, 0], self.mean, self.stddev, _float_dtype(dtype))

@@ -13,6 +13,14 @@ from tenon._ops.ragged import RaggedTensor
 _RESULT_TYPES = ("SparseTensor", "RaggedTensor")
 
 
+class _KeywordRequired:
+    def __repr__(self) -> str:
+        return "KeywordRequired()"
+
+
+_KEYWORD_REQUIRED = _KeywordRequired()
+
+
 def string_split(
     source: TensorLike,
     sep: TensorLike = None,
@@ -171,7 +179,7 @@ def sparse_concat(
 
 
 def sparse_split(
-    keyword_required: TensorLike = None,
+    keyword_required: Any = _KEYWORD_REQUIRED,
     sp_input: Any = None,
     num_split: TensorLike = None,
     axis: TensorLike = None,
@@ -179,7 +187,7 @@ def sparse_split(
     split_dim: TensorLike = None,
 ) -> list[SparseTensor]:
     """`tenon.sparse.split`, with all arguments given by keyword."""
-    if keyword_required is not None:
+    if keyword_required is not _KEYWORD_REQUIRED:
         raise ValueError("sparse_split takes its arguments by keyword")
     return sparse.split(sp_input, num_split, either("axis", axis, "split_dim", split_dim), name)
 

@@ -33,7 +33,7 @@ def resize(
     function = functions[names.index(method) if method in names else method]
 
     def op(x: Tensor, target: Tensor) -> Tensor:
-        is_same = static_ints(target) == x.shape[1:3].as_list()
+        is_same = x.shape[1:3].is_fully_defined() and x.shape[1:3].as_list() == static_ints(target)
         return x if is_same else function(x, target, align_corners)
 
     with op_scope(name, "resize"):
