@@ -1,5 +1,7 @@
 """Linear algebra on batches of matrices."""
 
+from tenon._ops.clipping import global_norm
+from tenon._ops.creation import eye
 from tenon._ops.linalg import (
     adjoint,
     band_part,
@@ -11,6 +13,7 @@ from tenon._ops.linalg import (
     diag_part,
     eigh,
     eigvalsh,
+    expm,
     inv,
     logdet,
     lstsq,
@@ -29,10 +32,8 @@ from tenon._ops.linalg import (
     trace,
     triangular_solve,
 )
-from tenon._ops.products import einsum, matmul, matvec, tensordot
-from tenon._ops.creation import eye
-from tenon._ops.clipping import global_norm
 from tenon._ops.normalization import l2_normalize
+from tenon._ops.products import einsum, matmul, matvec, tensordot
 
 __all__ = [
     "adjoint",
@@ -46,6 +47,7 @@ __all__ = [
     "eigh",
     "eigvalsh",
     "einsum",
+    "expm",
     "eye",
     "global_norm",
     "inv",

@@ -1,5 +1,6 @@
 """Arithmetic, reductions and special functions."""
 
+from tenon._ops.activations import log_softmax, softmax, softplus, softsign
 from tenon._ops.arithmetic import (
     abs,
     accumulate_n,
@@ -22,6 +23,7 @@ from tenon._ops.arithmetic import (
     scalar_mul,
     truediv,
 )
+from tenon._ops.casting import angle, conj, imag, real
 from tenon._ops.elementwise import (
     acos,
     acosh,
@@ -47,6 +49,7 @@ from tenon._ops.elementwise import (
     expm1,
     floor,
     floormod,
+    floormod as mod,
     greater,
     greater_equal,
     igamma,
@@ -87,9 +90,9 @@ from tenon._ops.elementwise import (
     xlog1py,
     xlogy,
     zeta,
-    floormod as mod,
 )
-from tenon._ops.casting import angle, conj, imag, real
+from tenon._ops.indexing import in_top_k, invert_permutation, top_k
+from tenon._ops.normalization import l2_normalize
 from tenon._ops.reductions import (
     argmax,
     argmin,
@@ -125,9 +128,6 @@ from tenon._ops.segments import (
     unsorted_segment_sqrt_n,
     unsorted_segment_sum,
 )
-from tenon._ops.indexing import in_top_k, invert_permutation, top_k
-from tenon._ops.normalization import l2_normalize
-from tenon._ops.activations import log_softmax, softmax, softplus, softsign
 
 __all__ = [
     "abs",

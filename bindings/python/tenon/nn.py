@@ -1,5 +1,23 @@
 """The operations of neural networks."""
 
+from tenon._ops.activations import (
+    bias_add,
+    crelu,
+    dropout,
+    elu,
+    gelu,
+    leaky_relu,
+    log_softmax,
+    relu,
+    relu6,
+    selu,
+    silu,
+    silu as swish,
+    softmax,
+    softplus,
+    softsign,
+)
+from tenon._ops.array import depth_to_space, space_to_batch, space_to_depth
 from tenon._ops.convolution import (
     atrous_conv2d,
     atrous_conv2d_transpose,
@@ -18,6 +36,35 @@ from tenon._ops.convolution import (
     erosion2d,
     separable_conv2d,
 )
+from tenon._ops.ctc import collapse_repeated, ctc_beam_search_decoder, ctc_greedy_decoder, ctc_loss
+from tenon._ops.elementwise import sigmoid, tanh
+from tenon._ops.embedding import (
+    embedding_lookup,
+    embedding_lookup_sparse,
+    safe_embedding_lookup_sparse,
+)
+from tenon._ops.indexing import in_top_k, top_k
+from tenon._ops.losses import (
+    compute_average_loss,
+    l2_loss,
+    log_poisson_loss,
+    scale_regularization_loss,
+    sigmoid_cross_entropy_with_logits,
+    softmax_cross_entropy_with_logits,
+    sparse_softmax_cross_entropy_with_logits,
+    weighted_cross_entropy_with_logits,
+)
+from tenon._ops.normalization import (
+    batch_norm_with_global_normalization,
+    batch_normalization,
+    l2_normalize,
+    local_response_normalization,
+    local_response_normalization as lrn,
+    moments,
+    normalize_moments,
+    sufficient_statistics,
+    weighted_moments,
+)
 from tenon._ops.pooling import (
     avg_pool,
     avg_pool1d,
@@ -30,56 +77,16 @@ from tenon._ops.pooling import (
     max_pool_with_argmax,
     pool,
 )
-from tenon._ops.normalization import (
-    batch_norm_with_global_normalization,
-    batch_normalization,
-    l2_normalize,
-    local_response_normalization,
-    moments,
-    normalize_moments,
-    sufficient_statistics,
-    weighted_moments,
-    local_response_normalization as lrn,
-)
-from tenon._ops.activations import (
-    bias_add,
-    crelu,
-    dropout,
-    elu,
-    gelu,
-    leaky_relu,
-    log_softmax,
-    relu,
-    relu6,
-    selu,
-    silu,
-    softmax,
-    softplus,
-    softsign,
-    silu as swish,
-)
-from tenon._ops.ctc import collapse_repeated, ctc_beam_search_decoder, ctc_greedy_decoder, ctc_loss
-from tenon._ops.losses import (
-    compute_average_loss,
-    l2_loss,
-    log_poisson_loss,
-    scale_regularization_loss,
-    sigmoid_cross_entropy_with_logits,
-    softmax_cross_entropy_with_logits,
-    sparse_softmax_cross_entropy_with_logits,
-    weighted_cross_entropy_with_logits,
-)
-from tenon._ops.array import depth_to_space, space_to_batch, space_to_depth
-from tenon._ops.embedding import (
-    embedding_lookup,
-    embedding_lookup_sparse,
-    safe_embedding_lookup_sparse,
-)
-from tenon._ops.indexing import in_top_k, top_k
-from tenon._ops.elementwise import sigmoid, tanh
 from tenon._ops.reductions import zero_fraction
+from tenon._ops.sampled_losses import nce_loss, sampled_softmax_loss
+from tenon._ops.sampling import (
+    all_candidate_sampler,
+    compute_accidental_hits,
+    fixed_unigram_candidate_sampler,
+)
 
 __all__ = [
+    "all_candidate_sampler",
     "atrous_conv2d",
     "atrous_conv2d_transpose",
     "avg_pool",
@@ -90,6 +97,7 @@ __all__ = [
     "batch_normalization",
     "bias_add",
     "collapse_repeated",
+    "compute_accidental_hits",
     "compute_average_loss",
     "conv1d",
     "conv1d_transpose",
@@ -113,6 +121,7 @@ __all__ = [
     "embedding_lookup",
     "embedding_lookup_sparse",
     "erosion2d",
+    "fixed_unigram_candidate_sampler",
     "gelu",
     "in_top_k",
     "l2_loss",
@@ -128,11 +137,13 @@ __all__ = [
     "max_pool3d",
     "max_pool_with_argmax",
     "moments",
+    "nce_loss",
     "normalize_moments",
     "pool",
     "relu",
     "relu6",
     "safe_embedding_lookup_sparse",
+    "sampled_softmax_loss",
     "scale_regularization_loss",
     "selu",
     "separable_conv2d",

@@ -3,9 +3,9 @@
 from tenon._ops.ragged import (
     constant,
     map_flat_values,
+    range_ as range,
     row_splits_to_segment_ids,
     segment_ids_to_row_splits,
-    range_ as range,
 )
 
 __all__ = [

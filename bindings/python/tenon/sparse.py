@@ -1,6 +1,11 @@
 """Functions of SparseTensors."""
 
 from tenon._core.sparse_tensor import SparseTensor
+from tenon._ops.segments import (
+    sparse_segment_mean as segment_mean,
+    sparse_segment_sqrt_n as segment_sqrt_n,
+    sparse_segment_sum as segment_sum,
+)
 from tenon._ops.sparse import (
     add,
     concat,
@@ -27,11 +32,6 @@ from tenon._ops.sparse import (
     to_dense,
     to_indicator,
     transpose,
-)
-from tenon._ops.segments import (
-    sparse_segment_sum as segment_sum,
-    sparse_segment_mean as segment_mean,
-    sparse_segment_sqrt_n as segment_sqrt_n,
 )
 
 __all__ = [

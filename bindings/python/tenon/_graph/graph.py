@@ -320,8 +320,6 @@ class Graph:
         """A number that grows with each new operation."""
         return self._native.num_operations()
 
-    _last_id = version
-
     def get_operation_by_name(self, name: str) -> Operation:
         """Returns that operation. Raises KeyError if there is none."""
         if not isinstance(name, str):

@@ -20,10 +20,10 @@ from tenon._ops.base import (
     Name,
     TensorLike,
     dim_of,
+    one_of,
     op_scope,
     positive_axis,
     rank_of,
-    one_of,
     static_ints,
     static_value,
     with_shape,
@@ -307,11 +307,15 @@ def pad(
     elif isinstance(constant_values, int | float) and constant_values == 0:
         padded = raw_ops.Pad(input=x, paddings=paddings, name=name)
     else:
-        padded = raw_ops.PadV2(input=x, paddings=paddings, constant_values=constant_values, name=name)
+        padded = raw_ops.PadV2(
+            input=x, paddings=paddings, constant_values=constant_values, name=name
+        )
     if executing_eagerly() or x.shape.rank is None or not isinstance(paddings, list | tuple):
         return padded
     # The op's shape function gives up on all axes when one padding is not known.
-    parts: list[Any] = [[size, *(static_ints(pair) or [None])] for size, pair in zip(x.shape, paddings)]
+    parts: list[Any] = [
+        [size, *(static_ints(pair) or [None])] for size, pair in zip(x.shape, paddings)
+    ]
     return with_shape(padded, [None if None in part else sum(part) for part in parts])
 
 

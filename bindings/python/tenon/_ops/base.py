@@ -147,3 +147,16 @@ def choose(condition: TensorLike, if_true: Callable[[], Any], if_false: Callable
     import tenon  # Control flow is built on graphs, which an eager program never loads.
 
     return tenon.cond(condition, if_true, if_false)
+
+
+def loop(
+    condition: Callable[..., Any], body: Callable[..., Any], values: Any, **options: Any
+) -> Any:
+    """`while_loop`, which eagerly needs no graph."""
+    if current_graph() is not None:
+        import tenon
+
+        return tenon.while_loop(condition, body, values, **options)
+    while condition(*values):
+        values = body(*values)
+    return values

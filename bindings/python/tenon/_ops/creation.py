@@ -15,8 +15,8 @@ from tenon._ops.base import (
     TensorLike,
     convert_together,
     join_shapes,
-    rank_of,
     op_scope,
+    rank_of,
     shape_of,
     static_ints,
     static_value,
@@ -175,7 +175,11 @@ def linspace(
         start, stop = (raw_ops.ExpandDims(input=end, axis=axis) for end in (start, stop))
         axis = int(static_value(axis))
         later = rank_of(start) - 1 - axis if axis >= 0 else -1 - axis
-        along_axis = [-1] + [1] * later if isinstance(later, int) else join_shapes([-1], ones([later], dtypes.int32))
+        along_axis = (
+            [-1] + [1] * later
+            if isinstance(later, int)
+            else join_shapes([-1], ones([later], dtypes.int32))
+        )
         index = raw_ops.Reshape(tensor=range(num), shape=along_axis)
         last = raw_ops.Maximum(x=num - 1, y=1)
         values = start + (stop - start) / cast(last, start.dtype) * cast(index, start.dtype)

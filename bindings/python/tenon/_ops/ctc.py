@@ -7,7 +7,7 @@ from tenon._core.convert import convert_to_tensor
 from tenon._core.sparse_tensor import SparseTensor
 from tenon._core.tensor import Tensor
 from tenon._ops import array, indexing
-from tenon._ops.base import Name, TensorLike, dim_of, op_scope
+from tenon._ops.base import Name, TensorLike, dim_of, op_scope, with_shape
 from tenon._ops.casting import cast
 from tenon._ops.creation import sequence_mask
 from tenon._ops.ragged import RaggedTensor
@@ -96,6 +96,7 @@ def collapse_repeated(
         changes = raw_ops.NotEqual(x=labels[:, 1:], y=labels[:, :-1])
         kept = array.pad(changes, [[0, 0], [1, 0]], constant_values=True)
         kept &= sequence_mask(lengths, dim_of(labels, 1))
+        kept = with_shape(kept, [None, None])
         counts = reduce_sum(cast(kept, dtypes.int64), 1)
         rows = RaggedTensor.from_row_lengths(indexing.boolean_mask(labels, kept), counts)
         return rows.to_tensor(), cast(counts, lengths.dtype)

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-
 from tenon import dtypes, raw_ops
 from tenon._core.convert import convert_to_tensor
 from tenon._core.tensor import Tensor
@@ -24,7 +23,11 @@ _TO_YUV = [
     [0.587, -0.28886916, -0.51496512],
     [0.114, 0.43601035, -0.10001026],
 ]
-_FROM_YIQ = [[1, 1, 1], [0.95598634, -0.27201283, -1.10674021], [0.6208248, -0.64720424, 1.70423049]]
+_FROM_YIQ = [
+    [1, 1, 1],
+    [0.95598634, -0.27201283, -1.10674021],
+    [0.6208248, -0.64720424, 1.70423049],
+]
 _FROM_YUV = [[1, 1, 1], [0, -0.394642334, 2.03206185], [1.13988303, -0.58062185, 0]]
 _LUMINANCE = [0.2989, 0.5870, 0.1140]
 

@@ -93,7 +93,11 @@ def flip_up_down(image: TensorLike) -> Tensor:
 def transpose(image: TensorLike, name: Name = None) -> Tensor:
     """Exchanges height and width."""
     x = images_of_any_rank(image)
-    order = choose(rank_of(x) > 3, lambda: convert_to_tensor([0, 2, 1, 3]), lambda: convert_to_tensor([1, 0, 2]))
+    order = choose(
+        rank_of(x) > 3,
+        lambda: convert_to_tensor([0, 2, 1, 3]),
+        lambda: convert_to_tensor([1, 0, 2]),
+    )
     return array.transpose(x, order, name=name)
 
 

@@ -6,7 +6,7 @@ from tenon import dtypes, raw_ops
 from tenon._core.convert import convert_to_tensor
 from tenon._core.tensor import Tensor
 from tenon._ops import array, debugging, image_color as color, indexing
-from tenon._ops.base import Name, TensorLike, rank_of, op_scope, static_ints, with_shape
+from tenon._ops.base import Name, TensorLike, op_scope, rank_of, static_ints, with_shape
 from tenon._ops.image_geometry import images_of_any_rank
 from tenon._ops.random import uniform
 from tenon._ops.stateless_random import stateless_uniform

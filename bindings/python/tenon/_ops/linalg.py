@@ -17,6 +17,7 @@ from tenon._ops.base import (
     convert_together,
     dim_of,
     join_shapes,
+    loop,
     one_of,
     op_scope,
     rank_of,
@@ -282,7 +283,7 @@ def lstsq(
 def _matrix_norm(x: Tensor, order: Any, rows: int, columns: int) -> Tensor:
     if order == 2:
         rank = rank_of(x)
-        pair = join_shapes([rows % rank, columns % rank])
+        pair = convert_to_tensor([rows % rank, columns % rank])
         order = join_shapes(raw_ops.ListDiff(x=range_tensor(rank), y=pair)[0], pair)
         largest = reduce_max(svd(transpose(x, order), compute_uv=False), -1)[..., None, None]
         largest = transpose(largest, raw_ops.InvertPermutation(x=order))
@@ -336,3 +337,26 @@ def normalize(
         x = convert_to_tensor(tensor)
         length = cast(norm(x, ord, axis, keepdims=True), x.dtype)
         return x / length, length
+
+
+def expm(input: TensorLike, name: Name = None) -> Tensor:
+    """The matrix exponential of each matrix."""
+    with op_scope(name, "matrix_exponential"):
+        a = convert_to_tensor(input)
+        x = cast(a, dtypes.float32) if a.dtype.size < 4 else a
+        # Halve each matrix until its series converges quickly, then square the sum as often.
+        size = raw_ops.StopGradient(input=reduce_max(reduce_sum(abs(x), -2, True), -1, True))
+        halvings = raw_ops.Maximum(x=raw_ops.Ceil(x=raw_ops.Log(x=size) / math.log(2)), y=0)
+        halvings = raw_ops.SelectV2(condition=raw_ops.IsFinite(x=size), t=halvings, e=0)
+        x /= cast(2**halvings, x.dtype)
+        total = identity = eye(dim_of(x, -1), dtype=x.dtype)
+        for order in range(18 if size.dtype is dtypes.float64 else 11, 0, -1):
+            total = identity + matmul(x, total) / order
+
+        def square(done: Tensor, power: Tensor) -> tuple[Tensor, Tensor]:
+            squared = raw_ops.SelectV2(condition=done < halvings, t=matmul(power, power), e=power)
+            return done + 1, with_shape(squared, power.shape)
+
+        most, start = reduce_max(halvings), convert_to_tensor(0, halvings.dtype)
+        total = loop(lambda done, _: done < most, square, (start, with_shape(total, x.shape)))[1]
+        return cast(total, a.dtype)

@@ -7,7 +7,7 @@ import weakref
 from typing import Any
 
 from tenon import dtypes, errors, raw_ops
-from tenon._core import context
+from tenon._core import context, nest
 from tenon._core.convert import convert_to_tensor
 from tenon._core.sparse_tensor import SparseTensor
 from tenon._core.tensor import Tensor
@@ -26,6 +26,13 @@ def tables_initializer(name: Name = "init_all_tables") -> Any:
         return None
     with graph.control_dependencies(graph.get_collection(_INITIALIZERS)):
         return raw_ops.NoOp(name=name)
+
+
+class _Lifetime:
+    """Frees an eager table when it is dropped."""
+
+    def __init__(self, handle: Tensor) -> None:
+        weakref.finalize(self, _destroy, raw_ops.Identity(input=handle)).atexit = False
 
 
 def _destroy(handle: Tensor) -> None:
@@ -59,8 +66,14 @@ class KeyValueTensorInitializer(TableInitializer):
         value_dtype: DTypeLike = None,
         name: Name = None,
     ) -> None:
-        self._keys = convert_to_tensor(keys, key_dtype, name="keys")
-        self._values = convert_to_tensor(values, value_dtype, name="values")
+        # Tensors of a traced function have values only when it runs, so it then fills the table.
+        self._is_traced = context.inside_function() and any(
+            getattr(getattr(each, "graph", None), "building_function", False)
+            for each in nest.flatten([keys, values])
+        )
+        with contextlib.nullcontext() if self._is_traced else context.init_scope():
+            self._keys = convert_to_tensor(keys, key_dtype, name="keys")
+            self._values = convert_to_tensor(values, value_dtype, name="values")
         self._name = name or "key_value_init"
         super().__init__(self._keys.dtype, self._values.dtype)
 
@@ -155,8 +168,8 @@ class Table(Trackable):
             self._shared_name = f"{self._name}_{uuid.uuid4().hex}" if eager else ""
             self._resource_handle = self._create_resource()
             if eager:
-                weakref.finalize(self, _destroy, self._resource_handle).atexit = False
-            self._init_op = self._initialize()
+                # On the handle, since a function that captured it may outlive this object.
+                vars(self._resource_handle)["_lifetime"] = _Lifetime(self._resource_handle)
 
     def _identity(self) -> dict[str, Any]:
         return {
@@ -242,7 +255,10 @@ class StaticHashTable(Table):
             self.default_value = convert_to_tensor(default_value, self.value_dtype)
             self.default_value.shape.assert_has_rank(0)
             self._open()
-            if (graph := context.current_graph()) is not None:
+        is_traced = getattr(initializer, "_is_traced", False)
+        with contextlib.nullcontext() if is_traced else context.init_scope():
+            self._init_op = self._initialize()
+            if not is_traced and (graph := context.current_graph()) is not None:
                 graph.add_to_collection(_INITIALIZERS, self._init_op)
 
     def _create_resource(self) -> Tensor:

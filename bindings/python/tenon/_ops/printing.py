@@ -61,7 +61,11 @@ def print(*inputs: Any, **kwargs: Any) -> Any:
     ]
     template = separator.join(pieces).replace(repr(_PLACEHOLDER)[1:-1], _PLACEHOLDER)
     text: Any = template
-    if template == _PLACEHOLDER and tensors[0].dtype == dtypes.string and tensors[0].shape.rank == 0:
+    if (
+        template == _PLACEHOLDER
+        and tensors[0].dtype == dtypes.string
+        and tensors[0].shape.rank == 0
+    ):
         text = tensors[0]
     elif tensors:
         text = raw_ops.StringFormat(

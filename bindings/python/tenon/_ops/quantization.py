@@ -1,8 +1,9 @@
 """Rounding floats to the levels of a quantised range."""
 
 from tenon import raw_ops
+from tenon._core.convert import convert_to_tensor
 from tenon._core.tensor import Tensor
-from tenon._ops.base import Name, TensorLike
+from tenon._ops.base import Name, TensorLike, known_rank
 
 
 def fake_quant_with_min_max_args(
@@ -39,3 +40,21 @@ def fake_quant_with_min_max_vars_per_channel(
 ) -> Tensor:
     """`fake_quant_with_min_max_vars` with a range for each entry of the last axis."""
     return raw_ops.FakeQuantWithMinMaxVarsPerChannel(**locals())
+
+
+def quantize_and_dequantize_v2(
+    input: TensorLike,
+    input_min: TensorLike,
+    input_max: TensorLike,
+    signed_input: bool = True,
+    num_bits: int = 8,
+    range_given: bool = False,
+    round_mode: str = "HALF_TO_EVEN",
+    name: Name = None,
+    narrow_range: bool = False,
+    axis: int | None = None,
+) -> Tensor:
+    """Rounds to evenly spaced levels that include zero, in the given range or the input's own."""
+    if axis is not None and axis < 0:
+        axis += known_rank(convert_to_tensor(input), "a negative axis")
+    return raw_ops.QuantizeAndDequantizeV4(**locals())

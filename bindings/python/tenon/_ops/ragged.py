@@ -24,7 +24,17 @@ from tenon._ops import (
     reductions,
     segments,
 )
-from tenon._ops.base import DTypeLike, Name, TensorLike, dim_of, dims_of, positive_axis, with_shape
+from tenon._ops.base import (
+    DTypeLike,
+    Name,
+    TensorLike,
+    dim_of,
+    dims_of,
+    positive_axis,
+    static_ints,
+    static_value,
+    with_shape,
+)
 from tenon._ops.casting import cast
 
 
@@ -356,6 +366,15 @@ class RaggedTensor(CompositeTensor):
         picked = range_(starts, limits, row_splits_dtype=self.row_splits.dtype)
         values = _gather_rows(self.values, picked.values)
         return picked.with_values(values[(slice(None), *rest)] if rest else values)
+
+    def sparse_read(self, indices: TensorLike, name: Name = None) -> Any:
+        """The rows at `indices`, a scalar or a vector. `gather` calls this."""
+        indices = convert_to_tensor(indices)
+        return (
+            self[indices]
+            if indices.shape.with_rank_at_most(1).rank == 0
+            else _gather_rows(self, indices)
+        )
 
     def __bool__(self) -> bool:
         raise TypeError("a RaggedTensor cannot be used as a bool")

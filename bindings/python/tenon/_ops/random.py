@@ -1,6 +1,9 @@
 """Random tensors. Equal seeds give the same streams as in TensorFlow."""
 
+import itertools
 import random
+import weakref
+from collections.abc import Iterator
 from typing import Any
 
 from tenon import dtypes, raw_ops
@@ -15,6 +18,8 @@ _MAX_SEED = 2**31 - 1
 
 # Gives each eager op without a seed of its own the next one, once there is a global seed.
 _op_seeds = random.Random()
+# In a graph, such ops are numbered from zero instead.
+_graph_op_seeds: weakref.WeakKeyDictionary[Any, Iterator[int]] = weakref.WeakKeyDictionary()
 
 
 def set_seed(seed: int | None) -> None:
@@ -39,18 +44,15 @@ def get_seed(op_seed: int | None) -> tuple[int, int] | tuple[None, None]:
     elif op_seed is None:
         if graph is None:
             op_seed = _op_seeds.randint(0, _MAX_SEED)
-        elif graph.building_function and context.executing_eagerly_outside_functions():
-            op_seed = getattr(graph, "_auto_random_seed", 0)
-            graph._auto_random_seed = op_seed + 1
         else:
-            op_seed = graph._last_id
+            op_seed = next(_graph_op_seeds.setdefault(graph, itertools.count()))
     assert op_seed is not None
     seeds = int(global_seed) % _MAX_SEED, int(op_seed) % _MAX_SEED
     # To an op, two zeros mean that there is no seed.
     return (0, _MAX_SEED) if seeds == (0, 0) else seeds
 
 
-def _seeds(op_seed: int | None) -> dict[str, Any]:
+def seed_attrs(op_seed: int | None) -> dict[str, Any]:
     first, second = get_seed(op_seed)
     return {"seed": first or 0, "seed2": second or 0}
 
@@ -61,7 +63,7 @@ def _normal(
     shape = shape_tensor(shape, "shape")
     mean = convert_to_tensor(mean, dtype, name="mean")
     stddev = convert_to_tensor(stddev, dtype, name="stddev")
-    standard = op(shape=shape, dtype=dtype, **_seeds(seed))
+    standard = op(shape=shape, dtype=dtype, **seed_attrs(seed))
     return raw_ops.AddV2(x=standard * stddev, y=mean, name=name)
 
 
@@ -116,9 +118,9 @@ def uniform(
             maxval = convert_to_tensor(maxval, dtype, name="max")
         if dtype.is_integer:
             return raw_ops.RandomUniformInt(
-                shape=shape, minval=minval, maxval=maxval, name=name, **_seeds(seed)
+                shape=shape, minval=minval, maxval=maxval, name=name, **seed_attrs(seed)
             )
-        unit = raw_ops.RandomUniform(shape=shape, dtype=dtype, **_seeds(seed))
+        unit = raw_ops.RandomUniform(shape=shape, dtype=dtype, **seed_attrs(seed))
         if from_zero:
             return unit if to_one else unit * maxval
         return raw_ops.AddV2(x=unit * (maxval - minval), y=minval, name=name)
@@ -126,7 +128,7 @@ def uniform(
 
 def shuffle(value: TensorLike, seed: int | None = None, name: Name = None) -> Tensor:
     """The slices along the first axis in a random order."""
-    return raw_ops.RandomShuffle(value=value, name=name, **_seeds(seed))
+    return raw_ops.RandomShuffle(value=value, name=name, **seed_attrs(seed))
 
 
 def categorical(
@@ -143,5 +145,5 @@ def categorical(
     with op_scope(name, "categorical"):
         logits = convert_to_tensor(logits, name="logits")
         return raw_ops.Multinomial(
-            logits=logits, num_samples=num_samples, output_dtype=dtype, **_seeds(seed)
+            logits=logits, num_samples=num_samples, output_dtype=dtype, **seed_attrs(seed)
         )

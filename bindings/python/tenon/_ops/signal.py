@@ -14,8 +14,8 @@ from tenon._ops.base import (
     Name,
     TensorLike,
     dim_of,
-    replace_last_axes,
     op_scope,
+    replace_last_axes,
     static_value,
     with_shape,
 )

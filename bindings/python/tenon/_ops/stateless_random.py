@@ -293,3 +293,10 @@ def set_global_generator(generator: Generator) -> None:
     """Replaces the shared Generator."""
     global _global_generator
     _global_generator = generator
+
+
+def stateless_shuffle(
+    value: TensorLike, seed: TensorLike, alg: Any = "auto_select", name: Name = None
+) -> Tensor:
+    """The slices along the first axis in an order that depends on `seed` alone."""
+    return raw_ops.StatelessShuffle(value=value, name=name, **_key_and_counter(seed, alg))

@@ -1,7 +1,58 @@
 """The functions that `tenon` itself offers."""
 
-from tenon._ops.debugging import Assert, assert_equal, assert_greater, assert_less, assert_rank
 from tenon._ops.arithmetic import abs, add, add_n, divide, pow, round, scalar_mul, truediv
+from tenon._ops.array import (
+    batch_to_space,
+    broadcast_dynamic_shape,
+    broadcast_static_shape,
+    broadcast_to,
+    concat,
+    ensure_shape,
+    expand_dims,
+    extract_volume_patches,
+    fingerprint,
+    guarantee_const,
+    identity,
+    identity_n,
+    pad,
+    parallel_stack,
+    rank,
+    repeat,
+    required_space_to_batch_paddings,
+    reshape,
+    reverse,
+    reverse_sequence,
+    roll,
+    shape,
+    shape_n,
+    size,
+    slice,
+    space_to_batch,
+    space_to_batch as space_to_batch_nd,
+    split,
+    squeeze,
+    stack,
+    strided_slice,
+    tile,
+    transpose,
+    unstack,
+)
+from tenon._ops.casting import bitcast, cast, complex, saturate_cast
+from tenon._ops.clipping import clip_by_global_norm, clip_by_norm, clip_by_value
+from tenon._ops.creation import (
+    eye,
+    fill,
+    linspace,
+    meshgrid,
+    one_hot,
+    ones,
+    ones_like,
+    range,
+    sequence_mask,
+    zeros,
+    zeros_like,
+)
+from tenon._ops.debugging import Assert, assert_equal, assert_greater, assert_less, assert_rank
 from tenon._ops.elementwise import (
     acos,
     acosh,
@@ -40,19 +91,6 @@ from tenon._ops.elementwise import (
     truncatediv,
     truncatemod,
 )
-from tenon._ops.reductions import (
-    argmax,
-    argmin,
-    cumsum,
-    reduce_all,
-    reduce_any,
-    reduce_logsumexp,
-    reduce_max,
-    reduce_mean,
-    reduce_min,
-    reduce_prod,
-    reduce_sum,
-)
 from tenon._ops.indexing import (
     argsort,
     boolean_mask,
@@ -73,44 +111,25 @@ from tenon._ops.indexing import (
     unravel_index,
     where,
 )
-from tenon._ops.array import (
-    batch_to_space,
-    broadcast_dynamic_shape,
-    broadcast_static_shape,
-    broadcast_to,
-    concat,
-    ensure_shape,
-    expand_dims,
-    extract_volume_patches,
-    fingerprint,
-    guarantee_const,
-    identity,
-    identity_n,
-    pad,
-    parallel_stack,
-    rank,
-    repeat,
-    required_space_to_batch_paddings,
-    reshape,
-    reverse,
-    reverse_sequence,
-    roll,
-    shape,
-    shape_n,
-    size,
-    slice,
-    space_to_batch,
-    split,
-    squeeze,
-    stack,
-    strided_slice,
-    tile,
-    transpose,
-    unstack,
-    space_to_batch as space_to_batch_nd,
+from tenon._ops.linalg import norm
+from tenon._ops.printing import print
+from tenon._ops.products import einsum, matmul, tensordot
+from tenon._ops.ragged import RaggedTensor, RaggedTensorSpec
+from tenon._ops.reductions import (
+    argmax,
+    argmin,
+    cumsum,
+    reduce_all,
+    reduce_any,
+    reduce_logsumexp,
+    reduce_max,
+    reduce_mean,
+    reduce_min,
+    reduce_prod,
+    reduce_sum,
 )
-from tenon._ops.casting import bitcast, cast, complex, saturate_cast
-from tenon._ops.clipping import clip_by_global_norm, clip_by_norm, clip_by_value
+from tenon._ops.segments import histogram_fixed_width, histogram_fixed_width_bins
+from tenon._ops.strings import as_string
 from tenon._train.initializers import (
     constant_initializer,
     ones_initializer,
@@ -118,25 +137,6 @@ from tenon._train.initializers import (
     random_uniform_initializer,
     zeros_initializer,
 )
-from tenon._ops.products import einsum, matmul, tensordot
-from tenon._ops.creation import (
-    eye,
-    fill,
-    linspace,
-    meshgrid,
-    one_hot,
-    ones,
-    ones_like,
-    range,
-    sequence_mask,
-    zeros,
-    zeros_like,
-)
-from tenon._ops.segments import histogram_fixed_width, histogram_fixed_width_bins
-from tenon._ops.printing import print
-from tenon._ops.linalg import norm
-from tenon._ops.strings import as_string
-from tenon._ops.ragged import RaggedTensor, RaggedTensorSpec
 
 __all__ = [
     "Assert",

@@ -1,5 +1,92 @@
 """What `tenon.compat.v1` offers beyond `tenon`, or spells differently."""
 
+from tenon._ops.arithmetic import (
+    accumulate_n,
+    divide_no_nan as div_no_nan,
+    floordiv,
+    is_non_decreasing,
+    is_strictly_increasing,
+    lbeta,
+    log_sigmoid,
+    logical_xor,
+)
+from tenon._ops.array import batch_to_space as batch_to_space_nd, reverse as reverse_v2
+from tenon._ops.casting import angle, conj, imag, real
+from tenon._ops.clipping import global_norm
+from tenon._ops.codecs import (
+    decode_base64,
+    encode_base64,
+    parse_tensor,
+    read_file,
+    serialize_tensor,
+    write_file,
+)
+from tenon._ops.creation import linspace as lin_space
+from tenon._ops.debugging import (
+    assert_integer,
+    assert_proper_iterable,
+    assert_same_float_dtype,
+    assert_type,
+    check_numerics,
+    is_numeric_tensor,
+)
+from tenon._ops.elementwise import (
+    betainc,
+    ceil,
+    digamma,
+    erf,
+    erfc,
+    expm1,
+    floor_div,
+    floormod,
+    floormod as mod,
+    igamma,
+    igammac,
+    is_finite,
+    is_inf,
+    is_nan,
+    lgamma,
+    log,
+    log1p,
+    polygamma,
+    reciprocal,
+    rint,
+    rsqrt,
+    squared_difference,
+    zeta,
+)
+from tenon._ops.fourier import fft, fft2d, fft3d, ifft, ifft2d, ifft3d
+from tenon._ops.image_random import random_crop
+from tenon._ops.indexing import (
+    invert_permutation,
+    tensor_scatter_nd_add as tensor_scatter_add,
+    tensor_scatter_nd_sub as tensor_scatter_sub,
+    tensor_scatter_nd_update as tensor_scatter_update,
+    where as where_v2,
+)
+from tenon._ops.linalg import (
+    band_part as matrix_band_part,
+    cholesky,
+    cholesky_solve,
+    cross,
+    det as matrix_determinant,
+    diag as matrix_diag,
+    diag_part as matrix_diag_part,
+    eigh as self_adjoint_eig,
+    eigvalsh as self_adjoint_eigvals,
+    inv as matrix_inverse,
+    lstsq as matrix_solve_ls,
+    matrix_transpose,
+    qr,
+    set_diag as matrix_set_diag,
+    solve as matrix_solve,
+    svd,
+    tensor_diag as diag,
+    tensor_diag_part as diag_part,
+    trace,
+    triangular_solve as matrix_triangular_solve,
+)
+from tenon._ops.lookup import tables_initializer, tables_initializer as initialize_all_tables
 from tenon._ops.parsing import (
     FixedLenFeature,
     FixedLenSequenceFeature,
@@ -7,45 +94,56 @@ from tenon._ops.parsing import (
     VarLenFeature,
     parse_single_sequence_example,
 )
-from tenon._ops.v1.checks import (
-    Print,
-    assert_equal,
-    assert_greater,
-    assert_greater_equal,
-    assert_less,
-    assert_less_equal,
-    assert_near,
-    assert_negative,
-    assert_non_negative,
-    assert_non_positive,
-    assert_none_equal,
-    assert_positive,
-    assert_rank,
-    assert_rank_at_least,
-    assert_rank_in,
-    assert_scalar,
-    verify_tensor_all_finite,
+from tenon._ops.quantization import (
+    fake_quant_with_min_max_args,
+    fake_quant_with_min_max_vars,
+    fake_quant_with_min_max_vars_per_channel,
 )
-from tenon._train.variable_scope import (
-    VariableScope,
-    get_local_variable,
-    get_variable,
-    get_variable_scope,
-    make_template,
-    no_regularizer,
-    variable_scope,
+from tenon._ops.random import (
+    get_seed,
+    normal as random_normal,
+    set_seed as set_random_seed,
+    shuffle as random_shuffle,
+    truncated_normal,
+    uniform as random_uniform,
 )
-from tenon._ops.arithmetic import (
-    accumulate_n,
-    floordiv,
-    is_non_decreasing,
-    is_strictly_increasing,
-    lbeta,
-    log_sigmoid,
-    logical_xor,
-    divide_no_nan as div_no_nan,
+from tenon._ops.reductions import cumprod
+from tenon._ops.segments import (
+    segment_max,
+    segment_mean,
+    segment_min,
+    segment_prod,
+    segment_sum,
+    unsorted_segment_max,
+    unsorted_segment_mean,
+    unsorted_segment_min,
+    unsorted_segment_prod,
+    unsorted_segment_sqrt_n,
+    unsorted_segment_sum,
 )
-from tenon._ops.casting import angle, conj, imag, real
+from tenon._ops.sparse import (
+    fill_empty_rows as sparse_fill_empty_rows,
+    mask as sparse_mask,
+    maximum as sparse_maximum,
+    minimum as sparse_minimum,
+    reorder as sparse_reorder,
+    reset_shape as sparse_reset_shape,
+    reshape as sparse_reshape,
+    retain as sparse_retain,
+    slice as sparse_slice,
+    softmax as sparse_softmax,
+    sparse_dense_matmul as sparse_tensor_dense_matmul,
+    to_dense as sparse_tensor_to_dense,
+    to_indicator as sparse_to_indicator,
+    transpose as sparse_transpose,
+)
+from tenon._ops.strings import (
+    join as string_join,
+    regex_replace,
+    strip as string_strip,
+    to_hash_bucket_fast as string_to_hash_bucket_fast,
+    to_hash_bucket_strong as string_to_hash_bucket_strong,
+)
 from tenon._ops.v1.arrays import (
     arg_max,
     arg_min,
@@ -82,8 +180,8 @@ from tenon._ops.v1.arrays import (
     space_to_depth,
     squeeze,
     to_bfloat16,
-    to_complex128,
     to_complex64,
+    to_complex128,
     to_double,
     to_float,
     to_int32,
@@ -92,84 +190,24 @@ from tenon._ops.v1.arrays import (
     where,
     zeros_like,
 )
-from tenon._ops.debugging import (
-    assert_integer,
-    assert_proper_iterable,
-    assert_same_float_dtype,
-    assert_type,
-    check_numerics,
-    is_numeric_tensor,
-)
-from tenon._ops.v1.state import (
-    assign,
-    assign_add,
-    assign_sub,
-    scatter_add,
-    scatter_div,
-    scatter_max,
-    scatter_min,
-    scatter_mul,
-    scatter_nd_add,
-    scatter_nd_sub,
-    scatter_nd_update,
-    scatter_sub,
-    scatter_update,
-)
-from tenon._ops.elementwise import (
-    betainc,
-    ceil,
-    digamma,
-    erf,
-    erfc,
-    expm1,
-    floor_div,
-    floormod,
-    igamma,
-    igammac,
-    is_finite,
-    is_inf,
-    is_nan,
-    lgamma,
-    log,
-    log1p,
-    polygamma,
-    reciprocal,
-    rint,
-    rsqrt,
-    squared_difference,
-    zeta,
-    floormod as mod,
-)
-from tenon._ops.linalg import (
-    cholesky,
-    cholesky_solve,
-    cross,
-    tensor_diag as diag,
-    tensor_diag_part as diag_part,
-    matrix_transpose,
-    qr,
-    svd,
-    trace,
-    det as matrix_determinant,
-    inv as matrix_inverse,
-    lstsq as matrix_solve_ls,
-    eigh as self_adjoint_eig,
-    eigvalsh as self_adjoint_eigvals,
-    band_part as matrix_band_part,
-    diag as matrix_diag,
-    diag_part as matrix_diag_part,
-    set_diag as matrix_set_diag,
-    solve as matrix_solve,
-    triangular_solve as matrix_triangular_solve,
-)
-from tenon._ops.reductions import cumprod
-from tenon._ops.codecs import (
-    decode_base64,
-    encode_base64,
-    parse_tensor,
-    read_file,
-    serialize_tensor,
-    write_file,
+from tenon._ops.v1.checks import (
+    Print,
+    assert_equal,
+    assert_greater,
+    assert_greater_equal,
+    assert_less,
+    assert_less_equal,
+    assert_near,
+    assert_negative,
+    assert_non_negative,
+    assert_non_positive,
+    assert_none_equal,
+    assert_positive,
+    assert_rank,
+    assert_rank_at_least,
+    assert_rank_in,
+    assert_scalar,
+    verify_tensor_all_finite,
 )
 from tenon._ops.v1.data import (
     decode_csv,
@@ -194,88 +232,50 @@ from tenon._ops.v1.data import (
     string_to_number,
     substr,
 )
-from tenon._ops.quantization import (
-    fake_quant_with_min_max_args,
-    fake_quant_with_min_max_vars,
-    fake_quant_with_min_max_vars_per_channel,
+from tenon._ops.v1.image import extract_image_patches
+from tenon._ops.v1.state import (
+    assign,
+    assign_add,
+    assign_sub,
+    scatter_add,
+    scatter_div,
+    scatter_max,
+    scatter_min,
+    scatter_mul,
+    scatter_nd_add,
+    scatter_nd_sub,
+    scatter_nd_update,
+    scatter_sub,
+    scatter_update,
 )
-from tenon._ops.fourier import fft, fft2d, fft3d, ifft, ifft2d, ifft3d
+from tenon._train.initializers import (
+    Constant as constant_initializer,
+    GlorotNormal as glorot_normal_initializer,
+    GlorotUniform as glorot_uniform_initializer,
+    Ones as ones_initializer,
+    Orthogonal as orthogonal_initializer,
+    RandomNormal as random_normal_initializer,
+    RandomUniform as random_uniform_initializer,
+    TruncatedNormal as truncated_normal_initializer,
+    UniformUnitScaling as uniform_unit_scaling_initializer,
+    VarianceScaling as variance_scaling_initializer,
+    Zeros as zeros_initializer,
+)
 from tenon._train.partitioners import (
     fixed_size_partitioner,
     min_max_variable_partitioner,
     variable_axis_size_partitioner,
 )
-from tenon._ops.random import (
-    get_seed,
-    truncated_normal,
-    set_seed as set_random_seed,
-    normal as random_normal,
-    uniform as random_uniform,
-    shuffle as random_shuffle,
+from tenon._train.variable_scope import (
+    VariableScope,
+    get_local_variable,
+    get_variable,
+    get_variable_scope,
+    make_template,
+    no_regularizer,
+    variable_scope,
 )
-from tenon._ops.clipping import global_norm
-from tenon._ops.indexing import (
-    invert_permutation,
-    where as where_v2,
-    tensor_scatter_nd_add as tensor_scatter_add,
-    tensor_scatter_nd_sub as tensor_scatter_sub,
-    tensor_scatter_nd_update as tensor_scatter_update,
-)
-from tenon._ops.segments import (
-    segment_max,
-    segment_mean,
-    segment_min,
-    segment_prod,
-    segment_sum,
-    unsorted_segment_max,
-    unsorted_segment_mean,
-    unsorted_segment_min,
-    unsorted_segment_prod,
-    unsorted_segment_sqrt_n,
-    unsorted_segment_sum,
-)
-from tenon._ops.creation import linspace as lin_space
-from tenon._ops.image_random import random_crop
-from tenon._ops.array import reverse as reverse_v2, batch_to_space as batch_to_space_nd
-from tenon._ops.sparse import (
-    sparse_dense_matmul as sparse_tensor_dense_matmul,
-    to_dense as sparse_tensor_to_dense,
-    fill_empty_rows as sparse_fill_empty_rows,
-    mask as sparse_mask,
-    maximum as sparse_maximum,
-    minimum as sparse_minimum,
-    reorder as sparse_reorder,
-    reset_shape as sparse_reset_shape,
-    reshape as sparse_reshape,
-    retain as sparse_retain,
-    slice as sparse_slice,
-    softmax as sparse_softmax,
-    to_indicator as sparse_to_indicator,
-    transpose as sparse_transpose,
-)
-from tenon._ops.v1.image import extract_image_patches
-from tenon._ops.strings import (
-    regex_replace,
-    to_hash_bucket_fast as string_to_hash_bucket_fast,
-    to_hash_bucket_strong as string_to_hash_bucket_strong,
-    join as string_join,
-    strip as string_strip,
-)
-from tenon._ops.lookup import tables_initializer, tables_initializer as initialize_all_tables
-from tenon._train.variable_store import EagerVariableStore, AUTO_REUSE
-from tenon._train.initializers import (
-    Constant as constant_initializer,
-    Zeros as zeros_initializer,
-    Ones as ones_initializer,
-    RandomNormal as random_normal_initializer,
-    RandomUniform as random_uniform_initializer,
-    TruncatedNormal as truncated_normal_initializer,
-    GlorotNormal as glorot_normal_initializer,
-    GlorotUniform as glorot_uniform_initializer,
-    Orthogonal as orthogonal_initializer,
-    UniformUnitScaling as uniform_unit_scaling_initializer,
-    VarianceScaling as variance_scaling_initializer,
-)
+from tenon._train.variable_store import AUTO_REUSE, EagerVariableStore
 
 __all__ = [
     "AUTO_REUSE",

@@ -187,7 +187,9 @@ class VariableStore:
             is_new = True
             value, value_dtype = _initial_value(name, shape, dtype, initializer, part)
             keywords = {key: each for key, each in options.items() if key != "regularizer"}
-            with context.name_scope(""):
+            # A callable needs nothing of a traced function, so it runs once, outside.
+            lifted = context.init_scope() if callable(value) else contextlib.nullcontext()
+            with lifted, context.name_scope(""):
                 variable: Any = VariableV1(value, name=name, dtype=value_dtype, **keywords)
             if part is not None:
                 variable._save_slice_info = part

@@ -1,16 +1,5 @@
 """Files, encodings and the parsing of examples."""
 
-from tenon._ops.parsing import (
-    FixedLenFeature,
-    FixedLenSequenceFeature,
-    RaggedFeature,
-    SparseFeature,
-    VarLenFeature,
-    parse_example,
-    parse_sequence_example,
-    parse_single_example,
-    parse_single_sequence_example,
-)
 from tenon._ops.codecs import (
     decode_and_crop_jpeg,
     decode_base64,
@@ -30,6 +19,17 @@ from tenon._ops.codecs import (
     read_file,
     serialize_tensor,
     write_file,
+)
+from tenon._ops.parsing import (
+    FixedLenFeature,
+    FixedLenSequenceFeature,
+    RaggedFeature,
+    SparseFeature,
+    VarLenFeature,
+    parse_example,
+    parse_sequence_example,
+    parse_single_example,
+    parse_single_sequence_example,
 )
 from tenon.io import gfile
 

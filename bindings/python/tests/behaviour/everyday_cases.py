@@ -21,9 +21,11 @@ from both import tf
 FOLDER = Path(__file__).parent / "everyday"
 NAMESPACES = (
     "audio bitwise debugging image io io.gfile linalg lookup lookup.experimental math nn "
-    "quantization ragged random sets signal sparse strings"
+    "quantization ragged random random.experimental sets signal sparse strings"
 ).split()
-V1_NAMESPACES = "debugging image initializers io linalg math nn random sparse strings".split()
+V1_NAMESPACES = (
+    "debugging image initializers io linalg losses math nn random sparse strings".split()
+)
 
 
 def _floats(*shape, low=-1.0, high=1.0):
@@ -86,7 +88,10 @@ TENSORS = {
     "wave": _floats(2, 21),
     "boxes": np.float32([[0, 0, 0.6, 0.6], [0, 0.1, 0.6, 0.7], [0.5, 0.5, 1, 1], [0, 0, 1, 1]]),
     "examples": np.array(
-        [example(a=[1, 2], f=[0.5], s=[b"u", b"v"], at=[3, 1]), example(a=[3, 4], s=[b"w"], at=[0])],
+        [
+            example(a=[1, 2], f=[0.5], s=[b"u", b"v"], at=[3, 1]),
+            example(a=[3, 4], s=[b"w"], at=[0]),
+        ],
         object,
     ),
     "story": np.array(example({"f": [[1.0, 2.0], [3.0, 4.0]], "a": [[1], [2, 3]]}, a=[7]), object),
@@ -195,7 +200,9 @@ def traced(case, knows):
     """The static shapes and the summaries in a function that knows "sizes", "ranks" or "nothing"."""
     inputs, shapes = _inputs(case), []
     known = {"sizes": lambda shape: shape, "ranks": lambda shape: [None] * len(shape)}
-    specs = [tf.TensorSpec(known.get(knows, lambda _: None)(t.shape), t.dtype) for t in inputs.values()]
+    specs = [
+        tf.TensorSpec(known.get(knows, lambda _: None)(t.shape), t.dtype) for t in inputs.values()
+    ]
     python_values = {}
 
     def body(*tensors):
@@ -208,7 +215,9 @@ def traced(case, knows):
     tf.random.set_seed(7) if "random" in case or "dropout" in case or "init" in case else None
     results = list(tf.function(body, input_signature=specs, autograph=False)(*inputs.values()))
     # TensorFlow infers a few shapes wrongly.
-    shapes = [each if t.shape.is_compatible_with(each) else None for each, t in zip(shapes, results)]
+    shapes = [
+        each if t.shape.is_compatible_with(each) else None for each, t in zip(shapes, results)
+    ]
     for at, value in python_values.items():
         results.insert(at, value)
     return shapes, [_summary(leaf) for leaf in results]
@@ -237,7 +246,9 @@ def signature(function):
         return str(getattr(value, "name", getattr(value, "__name__", repr(value))))
 
     parameters = inspect.signature(function).parameters.values()
-    return ",".join(p.name + ("" if p.default is p.empty else "=" + shown(p.default)) for p in parameters)
+    return ",".join(
+        p.name + ("" if p.default is p.empty else "=" + shown(p.default)) for p in parameters
+    )
 
 
 def resolve(path):

@@ -1,5 +1,6 @@
 """What the everyday functions do beyond giving values: files, output, names, seeds and tables."""
 
+import gc
 import sys
 
 import numpy as np
@@ -15,11 +16,16 @@ def test_print(tmp_path):
     def show(x):
         stream = f"file://{path}"
         tf.print("x is", x, {"twice": 2 * x[0], "n": 1}, [1, "a"], output_stream=stream)
-        tf.print(tf.range(9), tf.constant("s"), None, summarize=2, sep="|", end="!", output_stream=stream)
+        tf.print(
+            tf.range(9), tf.constant("s"), None, summarize=2, sep="|", end="!", output_stream=stream
+        )
 
     show(tf.constant([1.5, 2]))
     tf.function(show)(tf.constant([1.5, 2]))
-    assert path.read_text() == "x is [1.5 2] {'n': 1, 'twice': 3} [1, 'a']\n[0 1 ... 7 8]|\"s\"|None!" * 2
+    assert (
+        path.read_text()
+        == "x is [1.5 2] {'n': 1, 'twice': 3} [1, 'a']\n[0 1 ... 7 8]|\"s\"|None!" * 2
+    )
     tf.print(tf.constant("bare"), output_stream=f"file://{path}")
     assert path.read_text().endswith("!bare\n")
     with pytest.raises(ValueError):
@@ -99,7 +105,9 @@ def test_random_streams_in_graphs():
         for _ in range(2):
             with v1.Session() as session:
                 drawn = [session.run([first, second, own]) for _ in range(2)]
-            np.testing.assert_allclose(drawn, [[742, 0.9574792, 723], [420, 0.6716499, 614]], rtol=1e-5)
+            np.testing.assert_allclose(
+                drawn, [[742, 0.9574792, 723], [420, 0.6716499, 614]], rtol=1e-5
+            )
 
 
 def test_set_seed_restarts_functions():
@@ -136,7 +144,9 @@ def test_updates_in_graphs():
 def vocabulary(tmp_path):
     (tmp_path / "words").write_text("ant\t5\nbee\t7\n")
     line_number = tf.lookup.TextFileIndex.LINE_NUMBER
-    return tf.lookup.TextFileInitializer(str(tmp_path / "words"), tf.string, 0, tf.int64, line_number)
+    return tf.lookup.TextFileInitializer(
+        str(tmp_path / "words"), tf.string, 0, tf.int64, line_number
+    )
 
 
 def test_tables_in_graphs(tmp_path):
@@ -165,6 +175,18 @@ def test_tables_in_functions(tmp_path):
 
     assert [int(count(tf.constant(word))) for word in ("ant", "x", "ant", "y")] == [1, 1, 2, 2]
     assert int(tf.lookup.experimental.MutableHashTable(tf.int64, tf.int32, 0).size()) == 0
+
+
+@pytest.mark.parametrize("convert", [list, tf.constant])
+def test_a_table_made_in_a_function_lives_as_long_as_it(convert):
+    @tf.function
+    def translate(word):
+        entries = tf.lookup.KeyValueTensorInitializer(convert(["a", "b"]), [1, 2])
+        return tf.lookup.StaticHashTable(entries, -1).lookup(word)
+
+    for _ in range(2):
+        assert int(translate(tf.constant("b"))) == 2
+        gc.collect(1)
 
 
 def test_ragged_tensors_pass_through_functions():

@@ -287,3 +287,21 @@ def test_functions_share_the_store_of_their_graph(graph):
 
     result = body()
     assert names(v1.global_variables()) == ["s/scale:0"] and evaluate(result) == 6
+
+
+def test_variables_made_inside_control_flow(graph):
+    def body(count, total):
+        return count + 1, total + v1.get_variable("step", [], initializer=v1.ones_initializer())
+
+    total = tf.while_loop(lambda count, _: count < 3, body, [0, 0.0])[1]
+    chosen = tf.cond(total > 0, lambda: scaled(total), lambda: total)
+    assert names(v1.trainable_variables()) == ["step:0", "scale:0"]
+    assert evaluate([chosen, *tf.gradients(chosen, v1.trainable_variables())]) == [6, 6, 3]
+
+
+def test_total_loss(graph):
+    with v1.variable_scope("s", regularizer=tf.square):
+        v1.losses.mean_squared_error(5.0, scaled(1.0))
+    v1.losses.add_loss(tf.constant(0.5))
+    assert (len(v1.losses.get_losses()), len(v1.losses.get_regularization_losses("s"))) == (2, 1)
+    assert evaluate([v1.losses.get_regularization_loss(), v1.losses.get_total_loss()]) == [4, 13.5]

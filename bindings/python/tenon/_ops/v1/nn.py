@@ -16,6 +16,7 @@ from tenon._ops import (
     normalization,
     pooling,
     products,
+    sampled_losses,
 )
 from tenon._ops.base import DTypeLike, Name, TensorLike, either, op_scope
 
@@ -591,3 +592,38 @@ def safe_embedding_lookup_sparse(
 def _need_both(labels: TensorLike, logits: TensorLike) -> None:
     if labels is None or logits is None:
         raise ValueError("both labels and logits must be given")
+
+
+def nce_loss(
+    weights: TensorLike,
+    biases: TensorLike,
+    labels: TensorLike,
+    inputs: TensorLike,
+    num_sampled: int,
+    num_classes: int,
+    num_true: int = 1,
+    sampled_values: TensorLike = None,
+    remove_accidental_hits: bool = False,
+    partition_strategy: str = "mod",
+    name: Name = "nce_loss",
+) -> Tensor:
+    """The logistic loss of telling each example's true classes from sampled noise."""
+    return sampled_losses.sampled_loss(False, **locals())
+
+
+def sampled_softmax_loss(
+    weights: TensorLike,
+    biases: TensorLike,
+    labels: TensorLike,
+    inputs: TensorLike,
+    num_sampled: int,
+    num_classes: int,
+    num_true: int = 1,
+    sampled_values: TensorLike = None,
+    remove_accidental_hits: bool = True,
+    partition_strategy: str = "mod",
+    name: Name = "sampled_softmax_loss",
+    seed: int | None = None,
+) -> Tensor:
+    """The softmax cross entropy among each example's true classes and a sample of the others."""
+    return sampled_losses.sampled_loss(True, **locals())

@@ -1,24 +1,24 @@
 """Initializers for `get_variable`."""
 
+from tenon._ops.lookup import tables_initializer
 from tenon._train.initializers import (
+    Constant as constant,
+    GlorotNormal as glorot_normal,
+    GlorotUniform as glorot_uniform,
+    Identity as identity,
+    Ones as ones,
+    Orthogonal as orthogonal,
+    RandomNormal as random_normal,
+    RandomUniform as random_uniform,
+    TruncatedNormal as truncated_normal,
+    UniformUnitScaling as uniform_unit_scaling,
+    VarianceScaling as variance_scaling,
+    Zeros as zeros,
     he_normal,
     he_uniform,
     lecun_normal,
     lecun_uniform,
-    Constant as constant,
-    Zeros as zeros,
-    Ones as ones,
-    RandomNormal as random_normal,
-    RandomUniform as random_uniform,
-    TruncatedNormal as truncated_normal,
-    GlorotNormal as glorot_normal,
-    GlorotUniform as glorot_uniform,
-    Orthogonal as orthogonal,
-    UniformUnitScaling as uniform_unit_scaling,
-    VarianceScaling as variance_scaling,
-    Identity as identity,
 )
-from tenon._ops.lookup import tables_initializer
 
 __all__ = [
     "constant",

@@ -4,7 +4,9 @@
 from tenon.io import *  # noqa: F403
 
 # isort: split
-from tenon._ops.v1.data import decode_csv as decode_csv
-from tenon._ops.v1.data import decode_raw as decode_raw
-from tenon._ops.v1.data import parse_example as parse_example
-from tenon._ops.v1.data import parse_single_example as parse_single_example
+from tenon._ops.v1.data import (
+    decode_csv as decode_csv,
+    decode_raw as decode_raw,
+    parse_example as parse_example,
+    parse_single_example as parse_single_example,
+)

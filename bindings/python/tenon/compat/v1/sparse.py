@@ -4,8 +4,8 @@
 from tenon.sparse import *  # noqa: F403
 
 # isort: split
-from tenon._ops.v1 import data as _data
 from tenon._ops import sparse as _sparse
+from tenon._ops.v1 import data as _data
 
 add = _data.sparse_add
 concat = _data.sparse_concat
