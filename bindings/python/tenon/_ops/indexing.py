@@ -178,6 +178,9 @@ def boolean_mask(
             static = tensor.shape[:first].concatenate([None]).concatenate(tensor.shape[end:])
             tensor = reshape(tensor, join_shapes(sizes[:first], merged, sizes[end:]))
             tensor, mask = with_shape(tensor, static), reshape(mask, [-1])
+        else:
+            # As in TensorFlow, this makes the gradient dense.
+            tensor = with_shape(reshape(tensor, shape_of(tensor)), tensor.shape)
         kept = raw_ops.Squeeze(input=raw_ops.Where(condition=mask), axis=[1])
         return raw_ops.GatherV2(params=tensor, indices=kept, axis=first)
 

@@ -39,12 +39,13 @@ def _sample(
     true_classes = array.ensure_shape(
         convert_to_tensor(true_classes, dtypes.int64), [None, num_true]
     )
-    drawn = draw(count)
+    # Distinct classes are the first ones of a longer run, which is redrawn if it has too few.
+    drawn = draw(4 * count + 64 if unique else count)
     tries = convert_to_tensor(count, dtypes.float64)
     if unique:
         (drawn,) = loop(
             lambda some: array.size(indexing.unique(some).y) < count,
-            lambda some: (array.concat([some, draw(array.size(some))], 0),),
+            lambda some: (draw(2 * array.size(some)),),
             (drawn,),
             shape_invariants=(TensorShape([None]),),
         )
@@ -74,8 +75,8 @@ def uniform_candidate_sampler(
     seeds = random.seed_attrs(seed)
 
     def draw(count: TensorLike) -> Tensor:
-        classes = raw_ops.RandomUniformInt(shape=[count], minval=0, maxval=range_max, **seeds)
-        return cast(classes, dtypes.int64)
+        limit = convert_to_tensor(range_max, dtypes.int64)
+        return raw_ops.RandomUniformInt(shape=[count], minval=0, maxval=limit, **seeds)
 
     def probability(classes: Tensor) -> Tensor:
         return creation.ones_like(classes, dtypes.float64) / range_max

@@ -15,6 +15,11 @@ each_file = pytest.mark.parametrize(
 )
 
 
+def sample(path, step):
+    """TensorFlow is slow, and wrote the expectations, so some cases show that they are its own."""
+    return everyday.cases(path)[:: 1 if IS_TENON else step]
+
+
 def check_all(cases, find_faults):
     faults = []
     for case in cases:
@@ -41,7 +46,7 @@ def test_gradients(path):
         wanted = expected.get("gradients")
         return wanted and everyday.differences(everyday.gradients(case), wanted)
 
-    check_all(everyday.cases(path), faults)
+    check_all(sample(path, 10), faults)
 
 
 @each_file
@@ -59,8 +64,7 @@ def test_in_functions(path, knows):
         wanted = expected.get(f"{knows} results", expected["eager"])
         return everyday.differences(results, wanted) + vaguer
 
-    # TensorFlow traces slowly, and wrote the expectations, so a sample shows that they are its own.
-    check_all(everyday.cases(path)[:: 1 if IS_TENON else 40], faults)
+    check_all(sample(path, 40), faults)
 
 
 def test_signatures():

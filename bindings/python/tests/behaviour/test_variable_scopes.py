@@ -219,7 +219,7 @@ def test_partitioned_variables(graph):
     np.testing.assert_array_equal(np.vstack(evaluate(whole.assign_add(values))), 2 * values)
     with v1.variable_scope("s", reuse=True):
         assert v1.get_variable("p") is whole
-        assert v1.get_variable("p", partitioner=v1.fixed_size_partitioner(3)) is whole
+        assert v1.get_variable("p", [10, 2], partitioner=v1.fixed_size_partitioner(3)) is whole
         with pytest.raises(ValueError):
             v1.get_variable("p", [10, 2], partitioner=v1.fixed_size_partitioner(2))
 
