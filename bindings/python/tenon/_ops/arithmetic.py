@@ -45,7 +45,6 @@ def add(x: TensorLike, y: TensorLike, name: Name = None) -> Tensor:
         if _is_ragged(x, y):
             return _on_ragged(add, x, y)
         x, y = convert_together([x, y])
-        y = convert_to_tensor(y, dtype_hint=x.dtype)
     if x.dtype is dtypes.string:
         return raw_ops.Add(x=x, y=y, name=name)
     return raw_ops.AddV2(x=x, y=y, name=name or "Add")

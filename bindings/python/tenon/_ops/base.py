@@ -116,13 +116,15 @@ def positive_axis(axis: int, rank: int, what: str = "axis") -> int:
     return axis % rank
 
 
-def convert_together(values: Sequence[TensorLike], hint: DTypeLike = None) -> list[Tensor]:
-    """Converts `values`, giving Python values the dtype of the first tensor among them."""
+def convert_together(values: Sequence[TensorLike]) -> list[Tensor]:
+    """Converts `values`, in the dtype of the first tensor among them or else of the first one."""
+    dtypes_found = (getattr(value, "dtype", None) for value in values)
+    hint = next((each for each in dtypes_found if isinstance(each, dtypes.DType)), None)
+    tensors = []
     for value in values:
-        if isinstance(getattr(value, "dtype", None), dtypes.DType):
-            hint = value.dtype.base_dtype
-            break
-    return [convert_to_tensor(value, dtype_hint=hint) for value in values]
+        tensors.append(convert_to_tensor(value, dtype_hint=hint))
+        hint = hint or tensors[0].dtype
+    return tensors
 
 
 def either(name: str, value: Any, old_name: str, old_value: Any) -> Any:

@@ -79,7 +79,8 @@ def _over_batches(
     op: Callable[..., Tensor], x: TensorLike, spatial: int, name: Name, **arguments: Any
 ) -> Tensor:
     """Runs an op that takes one batch axis on an input that may have several."""
-    x = convert_to_tensor(x)
+    if not isinstance(x, Tensor):
+        x, arguments["filter"] = convert_together([x, arguments["filter"]])
     inner, rank = spatial + 1, x.shape.rank
     if rank is None or rank <= inner + 1:
         return op(input=x, name=name, **arguments)

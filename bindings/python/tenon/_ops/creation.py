@@ -70,6 +70,8 @@ def _filled(shape: TensorLike, number: int, dtype: DTypeLike, name: Name, defaul
             if sizes is not None and None not in sizes and 0 <= np.prod(sizes) < _SMALL:
                 return constant(value, dtype, sizes, name=name)
         dims = shape_tensor(shape)
+        if not dims.dtype.is_integer:
+            raise TypeError(f"a shape must be integers, not {dims.dtype!r}")
         if dims.shape.rank != 1:
             dims = raw_ops.Reshape(tensor=dims, shape=[-1])
         return raw_ops.Fill(dims=dims, value=constant(value, dtype), name=name)

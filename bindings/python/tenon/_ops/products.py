@@ -6,6 +6,8 @@ import string
 from collections import Counter
 from typing import Any
 
+import numpy as np
+
 from tenon import dtypes, raw_ops
 from tenon._core.convert import convert_to_tensor
 from tenon._core.tensor import Tensor
@@ -112,7 +114,7 @@ def tensordot(a: TensorLike, b: TensorLike, axes: Any, name: Name = None) -> Ten
     """
     with op_scope(name, "Tensordot") as name:
         a, b = convert_together([a, b])
-        if isinstance(axes, int):
+        if isinstance(axes, int | np.integer):
             if axes < 0 or axes > (axes if a.shape.rank is None else a.shape.rank):
                 raise ValueError(f"axes is {axes}, but must be between 0 and the rank of a")
             left, right = list(range(-axes, 0)), list(range(axes))

@@ -9,7 +9,7 @@ import numpy as np
 from tenon import dtypes, errors, raw_ops
 from tenon._core import nest
 from tenon._core.composite import CompositeTensor
-from tenon._core.convert import convert_to_tensor
+from tenon._core.convert import convert_to_tensor, register_tensor_conversion_function
 from tenon._core.shapes import TensorShape
 from tenon._core.sparse_tensor import SparseTensor
 from tenon._core.specs import TensorSpec, TypeSpec
@@ -435,6 +435,7 @@ class RaggedTensor(CompositeTensor):
     __truediv__, __rtruediv__ = _operator(arithmetic.truediv), _operator(arithmetic.truediv, True)
     __floordiv__, __mod__ = _operator(arithmetic.floordiv), _operator(elementwise.floormod)
     __pow__ = _operator(arithmetic.pow)
+    __eq__, __ne__ = _operator(elementwise.equal), _operator(elementwise.not_equal)
     __lt__, __le__ = _operator(elementwise.less), _operator(elementwise.less_equal)
     __gt__, __ge__ = _operator(elementwise.greater), _operator(elementwise.greater_equal)
 
@@ -442,7 +443,14 @@ class RaggedTensor(CompositeTensor):
         return self.with_values(-self.values)
 
 
+def _refuse_conversion(value: RaggedTensor, *args: Any, **kwargs: Any) -> Tensor:
+    raise ValueError(
+        "this function takes no RaggedTensor: use `to_tensor` or `ragged.map_flat_values`"
+    )
+
+
 elementwise.RAGGED_TYPES.add(RaggedTensor)
+register_tensor_conversion_function(RaggedTensor, _refuse_conversion)
 
 
 class RaggedTensorValue:

@@ -174,6 +174,7 @@ def bincount(
         values = convert_to_tensor(arr if structure is None else arr.values, None, dtypes.int32)
         if values.dtype not in (dtypes.int32, dtypes.int64):
             values = cast(values, dtypes.int32)
+        values = debugging.after([debugging.assert_non_negative(values, "arr is negative")], values)
         size = raw_ops.Maximum(x=reduce_max(values), y=-1) + 1
         if minlength is not None:
             size = raw_ops.Maximum(x=size, y=cast(minlength, size.dtype))

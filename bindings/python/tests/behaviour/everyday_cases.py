@@ -1,11 +1,13 @@
 """Runs the expressions in everyday/*.txt, and summarises their results for comparison.
 
 A line is one expression over the inputs below. `{a,b}` in it stands for one case with each word.
+A final "# fails", "# eager" or "# no gradient" says what is compared.
 everyday/expected.json holds what TensorFlow gives. To write it again:
 
     TENON_TEST_TENSORFLOW=1 python everyday_cases.py [tf.new_function ...]
 """
 
+import contextlib
 import hashlib
 import inspect
 import itertools
@@ -197,7 +199,7 @@ def gradients(case):
 
 
 def traced(case, knows):
-    """The static shapes and the summaries in a function that knows "sizes", "ranks" or "nothing"."""
+    """Static shapes and summaries, in a function that knows "sizes", "ranks" or "nothing"."""
     inputs, shapes = _inputs(case), []
     known = {"sizes": lambda shape: shape, "ranks": lambda shape: [None] * len(shape)}
     specs = [
@@ -259,10 +261,8 @@ def _record(case):
     record = {"eager": run_eagerly(case)}
     if case.endswith(("# fails", "# eager")):
         return record
-    try:
+    with contextlib.suppress(LookupError):
         record["gradients"] = gradients(case)
-    except LookupError:
-        pass
     for knows in ("sizes", "ranks", "nothing"):
         try:
             record[knows], results = traced(case, knows)
