@@ -83,10 +83,37 @@ class BackwardBuilder final : public GraphBuilder {
         return WrapOutputs(AddToForward(op, source, std::move(attrs)));
       }
     }
+    if (op == "AddN" && inputs[0].dtype() == DType::kVariant) return {AddLists(inputs)};
     return GraphBuilder::Apply(op, inputs, std::move(attrs));
   }
 
  private:
+  // The gradient of reading an item is a whole list with one item set. Adding that item in place
+  // keeps a loop over a list linear.
+  Value AddLists(std::span<const Value> terms) {
+    Values whole;
+    std::vector<const Node*> single;
+    for (const Value& term : terms) {
+      const Node* node = OutputOf(term).node;
+      if (node->op->name == "TensorListSetItem" &&
+          node->inputs[0].node->op->name == "TensorListReserve" &&
+          node->inputs[2].dtype() != DType::kVariant && !whole.empty()) {
+        single.push_back(node);
+      } else {
+        whole.push_back(term);
+      }
+    }
+    Value sum = whole.size() == 1 ? whole[0] : GraphBuilder::Apply("AddN", whole, {}).front();
+    for (const Node* node : single) {
+      const Value index = Wrap(node->inputs[1]);
+      const Value item = Wrap(node->inputs[2]);
+      const Value before =
+          Op("TensorListGetItem", {sum, index, ShapeOf(item)}, {{"element_dtype", item.dtype()}});
+      sum = Op("TensorListSetItem", {sum, index, before + item});
+    }
+    return sum;
+  }
+
   // Reuses a like node, so that differentiating a forward function again saves nothing twice.
   Node* AddToForward(std::string_view op, const Output& input, Attrs attrs) {
     const DType dtype =

@@ -124,7 +124,9 @@ class LoopDeriver {
     BodyGradient::Request request = {.needed = {}, .seeded = {}, .at_hand = is_invariant};
     for (int i = 0; i < needed.size(); ++i) {
       request.needed.push_back(is_useful[i] && Intersect(reach[i], needed));
-      request.seeded.push_back(request.needed.back() && !is_invariant[i]);
+      // An invariant list's gradient is carried too, so that the body can add to single items.
+      const bool is_summed = is_invariant[i] && n_.g.dtype(i) != DType::kVariant;
+      request.seeded.push_back(request.needed.back() && !is_summed);
       if (request.seeded.back()) derivative_.carried.push_back(i);
     }
     request.dense = request.seeded;
@@ -349,7 +351,8 @@ void LoopGradient(NodeGradient& n) {
 
   std::vector<Gradient> gradients = AddBackwardLoop(n, *derivative);
   for (int i = 0; i < gradients.size(); ++i) {
-    if (!derivative->is_invariant[i] || !n.g.Needs(i)) continue;
+    const bool is_carried = std::ranges::count(derivative->carried, i) > 0;
+    if (!derivative->is_invariant[i] || is_carried || !n.g.Needs(i)) continue;
     gradients[i] = Accumulate(std::array{gradients[i], n.g.incoming(i)});
   }
   SetInputGradients(n, 0, std::move(gradients));

@@ -203,6 +203,18 @@ def scan_and_map(tf, run):
 
 
 @differentiated(numeric=True)
+def loop_that_reads_items_twice(tf, run):
+    rows = run.feed(rand((3, 2), float64))
+    items = tf.TensorArray(tf.float64, 3).unstack(rows)
+
+    def body(i, total, items):
+        return i + 1, tf.sin(total + items.read(i)) * items.read(0), items
+
+    _, total, same = tf.while_loop(lambda i, *_: i < 3, body, [0, rows[1], items])
+    return [total, tf.square(same.stack())], rows
+
+
+@differentiated(numeric=True)
 def raw_loop_without_a_counter(tf, run):
     spec = [tf.TensorSpec([], tf.float64)] * 2
     condition = tf.function(lambda x, _: x < 20).get_concrete_function(*spec)
