@@ -26,7 +26,7 @@ class TapeStack final : public eager::Recorder {
   void Remove(const SharedTape& tape) {
     // Freeing a tape runs users' code, so the list must be in order by then.
     const auto found = Find(tape);
-    const std::shared_ptr<SharedTape> removed = *found;
+    const std::shared_ptr<SharedTape> removed = std::move(tapes_[found - tapes_.begin()]);
     tapes_.erase(found);
     removed->is_recording = false;
     Install();

@@ -99,3 +99,17 @@ def test_an_input_of_only_an_unused_result_gets_zeros():
 
     for a, b, c in (gradients(), tf.function(gradients)()):
         assert (a.numpy(), b.numpy(), c) == (2, 0, None)
+
+
+def test_raw_control_flow_under_a_tape():
+    spec = tf.TensorSpec([])
+    small = tf.function(lambda x: x < 10).get_concrete_function(spec)
+    square = tf.function(lambda x: x * x).get_concrete_function(spec)
+    x = tf.constant(2.0)
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        (y,) = tf.raw_ops.While(input=[x], cond=small, body=square)
+        (y,) = tf.raw_ops.If(
+            cond=True, input=[y], Tout=[tf.float32], then_branch=square, else_branch=square
+        )
+    assert tape.gradient(y, x).numpy() == 8 * 2**7

@@ -72,7 +72,7 @@ def function_as_op(tf, run):
 
 @graph
 def symbolic_gradient(tf, run):
-    from tensorflow.core.framework.attr_value_pb2 import NameAttrList
+    from tensorflow.core.framework.attr_value_pb2 import AttrValue, NameAttrList
     from tensorflow.python.framework import function
 
     @function.Defun(tf.float32, tf.float32, func_name="Halved")
@@ -91,7 +91,7 @@ def symbolic_gradient(tf, run):
     x, y, dy, dz = (run.feed(rand((2, 3))) for _ in range(4))
     gradient = tf.raw_ops.SymbolicGradient
     run(gradient(input=[x, y, x, dy, dz], Tout=[tf.float32] * 3, f=product))
-    of_op = NameAttrList(name="Tanh", attr={"T": {"type": tf.float32.as_datatype_enum}})
+    of_op = NameAttrList(name="Tanh", attr={"T": AttrValue(type=tf.float32.as_datatype_enum)})
     run(gradient(input=[x, dy], Tout=[tf.float32], f=of_op))
 
 
