@@ -5,6 +5,8 @@
 namespace tenon::embedding {
 namespace {
 
+constexpr std::string_view kAttributesInfix = "/.ATTRIBUTES/";
+
 bool EndsComponent(std::string_view name, size_t at) {
   return at == name.size() || name[at] == '/';
 }
@@ -13,7 +15,11 @@ bool EndsComponent(std::string_view name, size_t at) {
 std::optional<std::pair<size_t, size_t>> FindNumbered(std::string_view name,
                                                       std::string_view stem) {
   const size_t begin = name.rfind(stem);
-  if (begin == std::string_view::npos) return std::nullopt;
+  // An object's path may have a component of that form by chance.
+  const size_t path_end = name.find(kAttributesInfix);
+  if (begin == std::string_view::npos || (path_end != std::string_view::npos && begin < path_end)) {
+    return std::nullopt;
+  }
   const size_t digits = begin + stem.size();
   const size_t end = std::min(name.find_first_not_of("0123456789", digits), name.size());
   if (end == digits || !EndsComponent(name, end)) return std::nullopt;
@@ -36,7 +42,7 @@ Part::Part(EmbeddingVariable& variable, std::string_view name, const Share& shar
   if (const auto number = FindNumbered(primary, stem)) primary = primary.substr(0, number->first);
   size_t split = name.size();
   if (name.starts_with(primary) && name.substr(primary.size()).starts_with('/') &&
-      !name.substr(primary.size()).starts_with("/.ATTRIBUTES")) {
+      name.find(kAttributesInfix) == std::string_view::npos) {
     split = primary.size();
   }
   before = name.substr(0, split);
@@ -52,7 +58,7 @@ std::string Part::ChildName(std::string_view child) const {
   const std::string name = WholeName();
   const size_t slot = std::min(name.find(kSlotsInfix), name.size());
   // An object checkpoint's keys must stay below the object's path.
-  const bool is_by_object = name.find("/.ATTRIBUTES/") != std::string::npos;
+  const bool is_by_object = name.find(kAttributesInfix) != std::string::npos;
   return StrCat(is_by_object ? name.substr(0, slot) + "/" : "", child, name.substr(slot));
 }
 

@@ -87,6 +87,7 @@ void HeldTable::NoteRestored(const Table::History& history, Saved kind) {
   table_.history_.latest = history.latest;
   MarkRows(kind != Saved::kIncrement);
   table_.has_checkpoint_ = true;
+  table_.next_step_.reset();
 }
 
 void HeldTable::SetInitial(int column, Tensor initial) {

@@ -98,7 +98,7 @@ class Table {
   void Train(std::span<const int> columns, const Change& change, Rule rule);
   void TrainIds(std::span<const int> columns, std::span<const int64_t> ids, Rule rule);
 
-  // These return how many rows went. Without a step, only the L2 threshold applies.
+  // These return how many rows went. The default step follows the last one that trained the table.
   int64_t Remove(const Keys& keys);
   int64_t RemoveIf(FunctionRef<bool(const Key&)> chosen);
   int64_t Evict(const Eviction& eviction, std::optional<int64_t> step);
@@ -180,6 +180,7 @@ class Table {
   std::vector<Column> columns_;
   int frequency_ = kNoField;
   int version_ = kNoField;
+  std::optional<int64_t> next_step_;
   Tensor refused_row_;
 
   Records waiting_;

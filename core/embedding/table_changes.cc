@@ -252,6 +252,8 @@ void Table::TrainBlock(std::span<const int> columns, const Block& block, const C
 }
 
 void Table::Train(std::span<const int> columns, const Change& change, Rule rule) {
+  const std::lock_guard writer(writer_);
+  if (change.step >= 0) next_step_ = SaturatingAdd(change.step, 1);
   Memory room;
   ForEachBlock(
       change, [](const Block&) {},
@@ -314,14 +316,15 @@ int64_t Table::RemoveIf(FunctionRef<bool(const Key&)> chosen) {
 }
 
 int64_t Table::Evict(const Eviction& eviction, std::optional<int64_t> step) {
+  const std::lock_guard writer(writer_);
+  if (!step) step = next_step_;
   const bool by_step = eviction.steps_to_live > 0 && step.has_value();
   const bool by_norm = eviction.l2_threshold > 0;
-  if (!by_step && !by_norm) return 0;
-  if (by_step && !options_.keeps_version()) {
+  if (eviction.steps_to_live > 0 && !options_.keeps_version()) {
     Fail(Code::kFailedPrecondition,
          "the table keeps no versions, so it cannot evict by step; create it with GlobalStepEvict");
   }
-  const std::lock_guard writer(writer_);
+  if (!by_step && !by_norm) return 0;
   const auto is_stale = [&](int64_t version) {
     return by_step && version != kNoVersion && *step - version > eviction.steps_to_live;
   };

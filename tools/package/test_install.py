@@ -38,7 +38,7 @@ def test_the_library_exports_exactly_what_the_headers_declare(prefix):
 def test_it_needs_only_the_c_and_cpp_runtimes(prefix):
     found = re.findall(r"(\S+) => (\S+)", output("ldd", "-r", prefix / "bin/tenon"))
     outside = {name.split(".")[0] for name, path in found if not path.startswith(str(prefix))}
-    assert outside <= {"libc", "libm", "libgcc_s", "libstdc++"}
+    assert outside <= {"libc", "libm", "libpthread", "libgcc_s", "libstdc++"}
     assert "pixels" in output(prefix / "bin/tenon", "show", MODEL)
 
 

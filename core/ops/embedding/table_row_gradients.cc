@@ -5,14 +5,20 @@ namespace {
 
 // The gradient's indices are keys or ids, and its dense shape has no rows.
 void GatherRows(GradContext& g) {
-  const Value row_shape =
-      Op("Slice", {ShapeOf(g.y()), Op("Reshape", {RankOf(g.x(1)), Ints{1}}), Ints{-1}});
-  const Value count = Op("Reshape", {NumElements(g.x(1)), Ints{1}});
+  const Shape stored = g.builder().TypeOfVariable(g.x(0)).shape;
+  const Shape row =
+      g.x(1).rank() >= 0 && g.y().rank() >= 0 ? g.y().shape().Sub(g.x(1).rank()) : stored.Sub(1);
+  if (!row.is_fully_known()) {
+    Fail(Code::kUnimplemented, "the gradient of a table needs to know the shape of its rows");
+  }
+  const auto with_rows = [&](Dim count) {
+    const Shape shape = Concat({count}, row);
+    return Ints(shape.begin(), shape.end());
+  };
   const bool is_flat = g.x(1).rank() == 1;
-  const auto with_rows = [&](const Value& rows) { return Op("ConcatV2", {rows, row_shape, 0}); };
-  g.Set(0, Gradient::Sparse(is_flat ? g.x(1) : Op("Reshape", {g.x(1), count}),
-                            is_flat ? g.dy() : Op("Reshape", {g.dy(), with_rows(count)}),
-                            with_rows(g.Vector({0}))));
+  g.Set(0, Gradient::Sparse(is_flat ? g.x(1) : Op("Reshape", {g.x(1), Ints{-1}}),
+                            is_flat ? g.dy() : Op("Reshape", {g.dy(), with_rows(-1)}),
+                            g.Vector(with_rows(0))));
 }
 
 constexpr GradientRule kRules[] = {

@@ -240,8 +240,7 @@ Kernel EvictCpu(const BindContext& c) {
     const bool is_given = given.steps_to_live > 0 || given.l2_threshold > 0;
     const embedding::Eviction eviction = is_given ? given : table.options().eviction;
     const int64_t step = s.input(1).scalar<int64_t>();
-    Require(step >= 0 || eviction.steps_to_live <= 0, "evicting by step needs the global step");
-    *s.out<int64_t>(0) = table.Evict(eviction, step);
+    *s.out<int64_t>(0) = table.Evict(eviction, step < 0 ? std::nullopt : std::optional(step));
   };
 }
 
