@@ -111,6 +111,7 @@ class Variable(Operators, Trackable):
     _initial_value: Tensor | None = None
     _graph_element: Tensor | None = None
     _save_slice_info: Any = None
+    _is_growing_table = False
 
     def __init__(
         self,

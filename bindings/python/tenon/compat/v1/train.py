@@ -11,6 +11,22 @@ from tenon._train.global_step import (
     global_step,
 )
 from tenon._train.meta_graph import export_meta_graph
+from tenon._train.optimizer_v1 import Optimizer
+from tenon._train.optimizers_v1 import (
+    AdadeltaOptimizer,
+    AdagradDAOptimizer,
+    AdagradDecayOptimizer,
+    AdagradOptimizer,
+    AdamAsyncOptimizer,
+    AdamOptimizer,
+    AdamWOptimizer,
+    FtrlOptimizer,
+    GradientDescentOptimizer,
+    MomentumOptimizer,
+    ProximalAdagradOptimizer,
+    ProximalGradientDescentOptimizer,
+    RMSPropOptimizer,
+)
 from tenon._train.reader import (
     CheckpointReader as NewCheckpointReader,
     list_variables,
@@ -19,6 +35,13 @@ from tenon._train.reader import (
 )
 from tenon._train.saveable import SaveableObject, SaveSpec
 from tenon._train.saver import Saver, import_meta_graph
+from tenon._train.schedules import (
+    cosine_decay,
+    exponential_decay,
+    inverse_time_decay,
+    piecewise_constant,
+    polynomial_decay,
+)
 from tenon._train.state import (
     checkpoint_exists,
     checkpoints_iterator,
@@ -34,10 +57,24 @@ from tenon._train.warm_start import init_from_checkpoint
 SaverDef = _messages.SaverDef
 
 __all__ = [
+    "AdadeltaOptimizer",
+    "AdagradDAOptimizer",
+    "AdagradDecayOptimizer",
+    "AdagradOptimizer",
+    "AdamAsyncOptimizer",
+    "AdamOptimizer",
+    "AdamWOptimizer",
     "Checkpoint",
     "CheckpointManager",
     "CheckpointOptions",
+    "FtrlOptimizer",
+    "GradientDescentOptimizer",
+    "MomentumOptimizer",
     "NewCheckpointReader",
+    "Optimizer",
+    "ProximalAdagradOptimizer",
+    "ProximalGradientDescentOptimizer",
+    "RMSPropOptimizer",
     "SaveSpec",
     "SaveableObject",
     "Saver",
@@ -45,7 +82,9 @@ __all__ = [
     "assert_global_step",
     "checkpoint_exists",
     "checkpoints_iterator",
+    "cosine_decay",
     "create_global_step",
+    "exponential_decay",
     "export_meta_graph",
     "generate_checkpoint_state_proto",
     "get_checkpoint_mtimes",
@@ -55,10 +94,13 @@ __all__ = [
     "global_step",
     "import_meta_graph",
     "init_from_checkpoint",
+    "inverse_time_decay",
     "latest_checkpoint",
     "list_variables",
     "load_checkpoint",
     "load_variable",
+    "piecewise_constant",
+    "polynomial_decay",
     "remove_checkpoint",
     "update_checkpoint_state",
 ]

@@ -1,0 +1,3 @@
+"""Of Keras, Tenon has only the optimizers."""
+
+from tenon import optimizers as optimizers
