@@ -89,6 +89,19 @@ newaxis = None
 # the everyday functions.
 _LAZY = {
     "AggregationMethod": "tenon._graph.gradients",
+    "CBFFilter": "tenon._embedding.options",
+    "CacheStrategy": "tenon._embedding.options",
+    "CheckpointOption": "tenon._embedding.options",
+    "CounterFilter": "tenon._embedding.options",
+    "EmbeddingVariableOption": "tenon._embedding.options",
+    "GlobalStepEvict": "tenon._embedding.options",
+    "InitializerOption": "tenon._embedding.options",
+    "L2WeightEvict": "tenon._embedding.options",
+    "StorageOption": "tenon._embedding.options",
+    "StorageType": "tenon._embedding.options",
+    "EmbeddingVariable": "tenon._embedding.variable",
+    "get_embedding_variable": "tenon._embedding.variable",
+    "get_hash_table": "tenon._embedding.hash_table",
     "DeviceSpec": "tenon._graph.devices",
     "Graph": "tenon._graph.graph",
     "Operation": "tenon._graph.operation",
@@ -127,12 +140,15 @@ if TYPE_CHECKING:
         compat as compat,
         debugging as debugging,
         experimental as experimental,
+        hash_table as hash_table,
         image as image,
         io as io,
+        keras as keras,
         linalg as linalg,
         lookup as lookup,
         math as math,
         nn as nn,
+        optimizers as optimizers,
         quantization as quantization,
         ragged as ragged,
         random as random,
@@ -142,6 +158,23 @@ if TYPE_CHECKING:
         sparse as sparse,
         strings as strings,
         train as train,
+    )
+    from tenon._embedding.hash_table import get_hash_table as get_hash_table
+    from tenon._embedding.options import (
+        CacheStrategy as CacheStrategy,
+        CBFFilter as CBFFilter,
+        CheckpointOption as CheckpointOption,
+        CounterFilter as CounterFilter,
+        EmbeddingVariableOption as EmbeddingVariableOption,
+        GlobalStepEvict as GlobalStepEvict,
+        InitializerOption as InitializerOption,
+        L2WeightEvict as L2WeightEvict,
+        StorageOption as StorageOption,
+        StorageType as StorageType,
+    )
+    from tenon._embedding.variable import (
+        EmbeddingVariable as EmbeddingVariable,
+        get_embedding_variable as get_embedding_variable,
     )
     from tenon._graph.cond import case as case, cond as cond, switch_case as switch_case
     from tenon._graph.devices import DeviceSpec as DeviceSpec

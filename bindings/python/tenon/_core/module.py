@@ -83,7 +83,9 @@ class Module(AutoTrackable):
                 leaves = nest.flatten(value)
             except TypeError as error:
                 raise ValueError(f"cannot look into {name!r} of {self!r}: {error}") from None
-            for leaf in leaves:
+            for leaf in (
+                part for each in leaves for part in getattr(each, "_variable_list", [each])
+            ):
                 if isinstance(leaf, Variable | Module) and id(leaf) not in seen:
                     seen.add(id(leaf))
                     yield leaf

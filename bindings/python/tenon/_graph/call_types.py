@@ -133,7 +133,9 @@ def map_leaves(function: Callable[[Path, Any], Any], structure: Any, path: Path 
 
 def has_spec(value: Any) -> bool:
     """Returns whether it becomes an input of the function, and not a constant of the trace."""
-    return isinstance(value, Tensor | Variable | CompositeTensor | TypeSpec) or (
+    if isinstance(value, Variable):
+        return not value._is_growing_table  # Each table gets a trace of its own.
+    return isinstance(value, Tensor | CompositeTensor | TypeSpec) or (
         hasattr(type(value), "__array__") and not isinstance(value, Operators)
     )
 

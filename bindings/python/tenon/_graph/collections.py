@@ -32,6 +32,7 @@ class GraphKeys:
     ACTIVATIONS = "activations"
     UPDATE_OPS = "update_ops"
     LOSSES = "losses"
+    EMBEDDING_VARIABLES = "embedding_variables"
     SAVEABLE_OBJECTS = "saveable_objects"
     RESOURCES = "resources"
     LOCAL_RESOURCES = "local_resources"

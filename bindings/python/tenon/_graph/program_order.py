@@ -13,7 +13,8 @@ from tenon._graph.operation import Operation
 # They change no resource, so they may pass each other, and need not run if nothing reads them.
 _READERS = frozenset(
     "ReadVariableOp ResourceGather ResourceGatherNd VariableShape VarIsInitializedOp "
-    "LookupTableFindV2 LookupTableSizeV2 LookupTableExportV2".split()
+    "LookupTableFindV2 LookupTableSizeV2 LookupTableExportV2 "
+    "KvResourceGatherById KvResourceExport KvVariableShape EVGetFrequency EVGetVersion".split()
 )
 # Each keeps a stream of its own, which nothing else can observe.
 _RANDOM = re.compile("Random|TruncatedNormal|Multinomial|CandidateSampler|SampleDistorted")

@@ -133,28 +133,38 @@ def lookup_sparse(
     combiner = "mean" if combiner is None else combiner
     one_of("combiner", combiner, ("mean", "sqrtn", "sum"))
     with op_scope(name, "embedding_lookup_sparse") as name:
-        ids, segment_ids = _entries(sp_ids, "sp_ids")
-        distinct, places = raw_ops.Unique(x=ids)
+        ids = _entries(sp_ids, "sp_ids")[0]
+        # A growing table counts every occurrence of a key.
+        distinct, places = (ids, None) if _is_table(params) else raw_ops.Unique(x=ids)
         found = lookup(params, distinct, strategy, max_norm, None)
-        rows = cast(found, dtypes.float32) if found.dtype.size < 4 else found
-        if sp_weights is None:
-            combine = {
-                "sum": segments.sparse_segment_sum,
-                "mean": segments.sparse_segment_mean,
-                "sqrtn": segments.sparse_segment_sqrt_n,
-            }[combiner]
-            return cast(combine(rows, places, segment_ids, name=name), found.dtype)
-        weights = _entries(sp_weights, "sp_weights")[0]
-        ids.shape.assert_is_compatible_with(weights.shape)
-        weights = _as_column(cast(weights, rows.dtype), rows)
-        weighted = gather(rows, places) * weights
-        sums = segments.segment_sum(weighted, segment_ids, name if combiner == "sum" else None)
-        if combiner == "mean":
-            sums = raw_ops.DivNoNan(x=sums, y=segments.segment_sum(weights, segment_ids), name=name)
-        elif combiner == "sqrtn":
-            norms = raw_ops.Sqrt(x=segments.segment_sum(weights * weights, segment_ids))
-            sums = raw_ops.DivNoNan(x=sums, y=norms, name=name)
-        return cast(sums, found.dtype)
+        return combine_rows(found, sp_ids, sp_weights, combiner, name, places)
+
+
+def combine_rows(
+    found: Tensor, sp_ids: Any, sp_weights: Any, combiner: str, name: Name, places: Any = None
+) -> Tensor:
+    """Combines embeddings by row of `sp_ids`. `places` says which is each id's, if not in order."""
+    ids, segment_ids = _entries(sp_ids, "sp_ids")
+    places = range_tensor(size(ids)) if places is None else places
+    rows = cast(found, dtypes.float32) if found.dtype.size < 4 else found
+    if sp_weights is None:
+        combine = {
+            "sum": segments.sparse_segment_sum,
+            "mean": segments.sparse_segment_mean,
+            "sqrtn": segments.sparse_segment_sqrt_n,
+        }[combiner]
+        return cast(combine(rows, places, segment_ids, name=name), found.dtype)
+    weights = _entries(sp_weights, "sp_weights")[0]
+    ids.shape.assert_is_compatible_with(weights.shape)
+    weights = _as_column(cast(weights, rows.dtype), rows)
+    weighted = gather(rows, places) * weights
+    sums = segments.segment_sum(weighted, segment_ids, name if combiner == "sum" else None)
+    if combiner == "mean":
+        sums = raw_ops.DivNoNan(x=sums, y=segments.segment_sum(weights, segment_ids), name=name)
+    elif combiner == "sqrtn":
+        norms = raw_ops.Sqrt(x=segments.segment_sum(weights * weights, segment_ids))
+        sums = raw_ops.DivNoNan(x=sums, y=norms, name=name)
+    return cast(sums, found.dtype)
 
 
 def embedding_lookup_sparse(

@@ -157,7 +157,8 @@ class Checkpoint(AutoTrackable):
         session = self._session(session)
         prefix = f"{paths.text(file_prefix)}-{self._count_save(session)}"
         self._write(prefix, session, options, "incremental" if incremental else "full")
-        state.History().record(prefix, None, None, is_saver=True)
+        filename = state.INCREMENTS_FILENAME if incremental else state.DEFAULT_FILENAME
+        state.History().record(prefix, None, None, filename, is_saver=True)
         return prefix
 
     def read(

@@ -69,6 +69,7 @@ class Saver:
         self._saveables: list[SaveableObject] | None = None  # None for another's ops.
         self._restore_ops: dict[SaveableObject, saving.RestoreOps] = {}
         self._history = state.History(last_preserved=time.time())
+        self._increments = state.History(last_preserved=time.time())
         self._is_built = saver_def is not None
         if saver_def is None:
             self.saver_def = _messages.SaverDef(
@@ -226,9 +227,11 @@ class Saver:
             sess: Holds the values. In eager mode it is ignored.
             global_step: A number or a tensor, which is appended to `save_path`.
             incremental: Embedding tables write only what changed since their last full save.
+                Such checkpoints are listed in the state file `incremental_checkpoint`.
         """
         session = self._session(sess)
-        filename = state.DEFAULT_FILENAME if latest_filename is None else latest_filename
+        default = state.INCREMENTS_FILENAME if incremental else state.DEFAULT_FILENAME
+        filename = default if latest_filename is None else latest_filename
         if os.path.dirname(filename):
             raise ValueError(f"latest_filename must have no directory, but is {filename!r}")
         prefix, step = paths.text(save_path), None
@@ -272,16 +275,18 @@ class Saver:
     def _record(self, prefix: str, filename: str, meta_suffix: str, incremental: bool) -> None:
         # An increment needs the full checkpoint before it, so it must not push that out.
         max_to_keep = max(self.saver_def.max_to_keep, 0)
-        history = self._history.record(
+        history = (self._increments if incremental else self._history).record(
             prefix,
-            0 if incremental else max_to_keep,
+            max_to_keep,
             self.saver_def.keep_checkpoint_every_n_hours,
             filename,
             meta_suffix,
             self._save_relative_paths,
             is_saver=True,
         )
-        if max_to_keep:
+        if max_to_keep and incremental:
+            self._increments = history
+        elif max_to_keep:
             self._history = history
 
     def restore(self, sess: Any, save_path: Any, *, allow_missing_tables: bool = False) -> None:

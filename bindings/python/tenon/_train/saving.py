@@ -189,6 +189,9 @@ def restore(
         else:
             specs = saveable.specs
             others.append((saveable, [_read(reader, s, keys.get(s.name, s.name)) for s in specs]))
+    if session is not None:
+        tables = [each.op for each in saveables if hasattr(each.op, "_creation_ops")]
+        session.run([op for table in tables for op in table._creation_ops()])
     targets = [
         (keys.get(name, name), handle, slice_spec, *shape_given, reshape)
         for (name, handle, slice_spec), shape_given in zip(_evaluate(handles, session), shapes)

@@ -10,6 +10,7 @@ from tenon import _messages, _native, errors
 from tenon._train import paths
 
 DEFAULT_FILENAME = "checkpoint"
+INCREMENTS_FILENAME = "incremental_checkpoint"
 
 
 @dataclasses.dataclass(frozen=True)

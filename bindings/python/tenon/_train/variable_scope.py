@@ -107,6 +107,38 @@ class VariableScope:
         """The name under which the store keeps this scope's `name`."""
         return f"{self.name}/{name}" if self.name else name
 
+    def check_initializer(self, name: str, dtype: Any, initializer: Any) -> None:
+        """Raises ValueError if a constant initializer is not of the dtype that was asked for."""
+        if dtype is not None and initializer is not None and not callable(initializer):
+            found = _dtype_of(initializer)
+            if found != dtypes.as_dtype(dtype).base_dtype:
+                full_name = self.full_name(name)
+                raise ValueError(f"the initializer of {full_name} is {found!r}, not {dtype!r}")
+
+    def get_embedding_variable(self, *args: Any, **kwargs: Any) -> Any:
+        """As `tenon.get_embedding_variable`, after an optional store and with `reuse`.
+
+        `embedding_dim` and `value_dtype` may also be called `shape` and `dtype`.
+        """
+        from tenon._embedding.variable import get_in_scope
+
+        return self._get_table(get_in_scope, args, kwargs)
+
+    def get_hash_table(self, *args: Any, **kwargs: Any) -> Any:
+        """As `tenon.get_hash_table`, after an optional store and with `reuse`.
+
+        `embedding_dim` may also be called `shape`.
+        """
+        from tenon._embedding.hash_table import get_in_scope
+
+        return self._get_table(get_in_scope, args, kwargs)
+
+    def _get_table(self, get: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if not args or isinstance(args[0], str):
+            args = kwargs.pop("var_store", None) or default_store(), *args
+        spellings = {"embedding_dim": "shape", "value_dtype": "dtype"}
+        return get(self, *args, **{spellings.get(key, key): each for key, each in kwargs.items()})
+
     def get_variable(
         self,
         var_store: VariableStore,
@@ -129,10 +161,7 @@ class VariableScope:
     ) -> Any:
         """Gets or makes a variable in `var_store`. What is None comes from this scope."""
         full_name = self.full_name(name)
-        if dtype is not None and initializer is not None and not callable(initializer):
-            found = _dtype_of(initializer)
-            if found != dtypes.as_dtype(dtype).base_dtype:
-                raise ValueError(f"the initializer of {full_name} is {found!r}, not {dtype!r}")
+        self.check_initializer(name, dtype, initializer)
         inherited = {
             "dtype": dtype,
             "initializer": initializer,
