@@ -18,6 +18,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+import embeddings
 import numpy as np
 import provision
 import python_api
@@ -29,7 +30,8 @@ MODELS = {"mlp": 256, "ranker": 8, "lstm": 32, "bert_mini": 8, "mobilenet_v2": 8
 OTHER_MODELS = ("gru", "wavenet", "unet", "efficientnet_b0", "densenet121")
 PUBLIC_MODELS = ("guesslang", "tfx_taxi_estimator", "basic_pitch")
 ONE_NODE = "one_node"
-PYTHON = "python"  # Not a model: see python_api.py.
+# Not models. Each takes a number of rounds, and returns Markdown.
+SUITES = {"python": python_api.measure, "embeddings": embeddings.measure}
 ONNX_PEERS = ("onnxruntime", "openvino")
 MEASURES = ("latency", "batch", "throughput", "load")
 CALLERS = (1, 2, 16)
@@ -178,10 +180,10 @@ def chosen_cases(options: argparse.Namespace) -> dict[str, Path]:
             cases[name] = provision.model(name, any(peer in ONNX_PEERS for peer in options.peers))
         elif name == ONE_NODE:
             cases[name] = provision.op_cases()[name]
-        elif name == PYTHON:
+        elif name in SUITES:
             continue
         elif name not in PUBLIC_MODELS:
-            known = (*MODELS, *OTHER_MODELS, *PUBLIC_MODELS, ONE_NODE, PYTHON)
+            known = (*MODELS, *OTHER_MODELS, *PUBLIC_MODELS, ONE_NODE, *SUITES)
             sys.exit(f"{name} is not one of {', '.join(known)}")
         elif (provision.PUBLIC_MODELS / name).is_dir():
             cases[name] = provision.PUBLIC_MODELS / name
@@ -194,7 +196,9 @@ def parse_options() -> argparse.Namespace:
     peers = [name for name in LABELS if name not in ("tenon", "tensorflow")]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "names", nargs="*", help="models or `python`; with --ops, the starts of ops' names"
+        "names",
+        nargs="*",
+        help=f"models, or {', '.join(SUITES)}; with --ops, the starts of ops' names",
     )
     parser.add_argument("--ops", action="store_true", help="time single ops beside libtensorflow")
     parser.add_argument("--measures", nargs="+", choices=MEASURES, default=MEASURES)
@@ -219,8 +223,9 @@ def main() -> int:
     averaged = [*cases] if options.ops else [*MODELS, *(f"{m} x{n}" for m, n in MODELS.items())]
     for table in benchmark.tables.values():
         print(table.markdown(averaged))
-    if not options.ops and PYTHON in (options.names or [PYTHON]):
-        print(python_api.measure(benchmark.rounds))
+    for name, measure in SUITES.items():
+        if not options.ops and name in (options.names or SUITES):
+            print(measure(benchmark.rounds), flush=True)
     for (name, engine), error in benchmark.errors.items():
         print(f"- {LABELS[engine]} failed on {name}: {error}")
     latencies = [table for title, table in benchmark.tables.items() if title.startswith("Latency")]
