@@ -204,6 +204,22 @@ class PreparedFunction {
   Owned<TN_PreparedOp> prepared_;
 };
 
+// While it lives, the attributes of eager ops can name the function.
+class NamedFunction {
+ public:
+  explicit NamedFunction(const Function& function)
+      : context_(EagerContext()), name_(TF_FunctionName(function.function.get())) {
+    CallLibrary(std::bind_front(TFE_ContextAddFunction, context_, function.function.get()));
+  }
+  ~NamedFunction() { TFE_ContextRemoveFunction(context_, name_.c_str(), nullptr); }
+  NamedFunction(const NamedFunction&) = delete;
+  NamedFunction& operator=(const NamedFunction&) = delete;
+
+ private:
+  TFE_Context* context_;
+  std::string name_;
+};
+
 // Bytes that stand for the dtypes and shapes. None unless all are eager tensors, to be used
 // eagerly.
 py::object EagerCallKey(const py::tuple& arguments) {
@@ -231,6 +247,7 @@ void DefineSession(py::module_& module) {
   py::class_<PreparedFunction>(module, "PreparedFunction")
       .def(py::init<const Function&>())
       .def("call", &PreparedFunction::Call);
+  py::class_<NamedFunction>(module, "NamedFunction").def(py::init<const Function&>());
   module.def("reset_sessions", ResetSessions).def("eager_call_key", EagerCallKey);
 }
 

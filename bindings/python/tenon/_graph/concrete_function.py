@@ -73,6 +73,7 @@ class ConcreteFunction:
         """
         self._function = function
         self._prepared: _native.PreparedFunction | None = None
+        self._named: _native.NamedFunction | None = None
         self._graph: FuncGraph | None = None
         self._garbage_collector: GraphCollector | None = None
         self._input_signature = structured_input_signature
@@ -244,6 +245,8 @@ class ConcreteFunction:
             graph._native.add_function(self._function)
             if self._is_traced:
                 graph._keep_alive += self.graph._keep_alive
+        elif self._named is None:
+            self._named = _native.NamedFunction(self._function)
 
     # Calling.
 
