@@ -35,6 +35,7 @@ from tenon._ops.convolution import (
     dilation2d,
     erosion2d,
     separable_conv2d,
+    with_space_to_batch,
 )
 from tenon._ops.ctc import collapse_repeated, ctc_beam_search_decoder, ctc_greedy_decoder, ctc_loss
 from tenon._ops.elementwise import sigmoid, tanh
@@ -163,5 +164,6 @@ __all__ = [
     "top_k",
     "weighted_cross_entropy_with_logits",
     "weighted_moments",
+    "with_space_to_batch",
     "zero_fraction",
 ]

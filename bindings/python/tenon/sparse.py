@@ -8,6 +8,7 @@ from tenon._ops.segments import (
 )
 from tenon._ops.sparse import (
     add,
+    bincount,
     concat,
     cross,
     cross_hashed,
@@ -37,6 +38,7 @@ from tenon._ops.sparse import (
 __all__ = [
     "SparseTensor",
     "add",
+    "bincount",
     "concat",
     "cross",
     "cross_hashed",

@@ -19,6 +19,7 @@ from tenon._ops.base import (
     one_of,
     op_scope,
     static_ints,
+    static_value,
     with_shape,
 )
 from tenon._ops.creation import shape_tensor
@@ -404,3 +405,50 @@ def erosion2d(
             raw_ops.Neg(x=value), mirrored, strides, padding, data_format, dilations
         )
         return raw_ops.Neg(x=dilated, name=name)
+
+
+def with_space_to_batch(
+    input: TensorLike,
+    dilation_rate: TensorLike,
+    padding: str,
+    op: Callable[[Tensor, int, str], Tensor],
+    filter_shape: TensorLike = None,
+    spatial_dims: Sequence[int] | None = None,
+    data_format: str | None = None,
+) -> Tensor:
+    """Dilates a sliding-window `op(input, num_spatial_dims, padding)` by constant rates."""
+    x, rates = (
+        convert_to_tensor(input),
+        [int(rate) for rate in np.ravel(static_value(dilation_rate))],
+    )
+    count = len(rates)
+    if min(rates) < 1:
+        raise ValueError(f"the dilation rates must be positive, not {rates}")
+    if max(rates) == 1:
+        return op(x, count, padding)
+    if padding == "SAME" and filter_shape is None:
+        raise ValueError("SAME padding needs filter_shape")
+    first = 2 if is_channels_first(data_format) else 1
+    axes = list(range(first, first + count) if spatial_dims is None else spatial_dims)
+    # Axes between the batch and the last spatial one take part with a rate of 1.
+    all_rates, window = [1] * axes[-1], [1] * axes[-1]
+    for index, axis in enumerate(axes):
+        all_rates[axis - 1] = rates[index]
+        window[axis - 1] = 1 if filter_shape is None else filter_shape[index]
+    return in_phases(x, all_rates, window, padding, lambda phases: op(phases, count, "VALID"))
+
+
+def conv(
+    input: TensorLike,
+    filter: TensorLike,
+    strides: Sequence[int],
+    padding: str,
+    explicit_paddings: Sequence[int] = (),
+    data_format: str = "CHANNELS_LAST",
+    dilations: Sequence[int] = (),
+    batch_dims: int = 1,
+    groups: int = 1,
+    name: Name = None,
+) -> Tensor:
+    """A convolution of two or three dimensions, with any number of batch axes and groups."""
+    return raw_ops.Conv(**locals())

@@ -1,9 +1,9 @@
 """Rounding floats to the levels of a quantised range."""
 
-from tenon import raw_ops
+from tenon import dtypes, raw_ops
 from tenon._core.convert import convert_to_tensor
 from tenon._core.tensor import Tensor
-from tenon._ops.base import Name, TensorLike, known_rank
+from tenon._ops.base import DTypeLike, Name, TensorLike, known_rank
 
 
 def fake_quant_with_min_max_args(
@@ -58,3 +58,19 @@ def quantize_and_dequantize_v2(
     if axis is not None and axis < 0:
         axis += known_rank(convert_to_tensor(input), "a negative axis")
     return raw_ops.QuantizeAndDequantizeV4(**locals())
+
+
+def dequantize(
+    input: TensorLike,
+    min_range: TensorLike,
+    max_range: TensorLike,
+    mode: str = "MIN_COMBINED",
+    name: Name = None,
+    axis: int | None = None,
+    narrow_range: bool = False,
+    dtype: DTypeLike = dtypes.float32,
+) -> Tensor:
+    """The floats for which quantised integers stand in the given range."""
+    if axis is not None and axis < 0:
+        axis += known_rank(convert_to_tensor(input), "a negative axis")
+    return raw_ops.Dequantize(**locals())

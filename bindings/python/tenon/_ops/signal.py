@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable
 from typing import TypeAlias
 
+import numpy as np
+
 from tenon import dtypes, raw_ops
 from tenon._core.convert import convert_to_tensor
 from tenon._core.tensor import Tensor
@@ -14,12 +16,14 @@ from tenon._ops.base import (
     Name,
     TensorLike,
     dim_of,
+    one_of,
     op_scope,
     replace_last_axes,
     static_value,
     with_shape,
 )
 from tenon._ops.casting import cast
+from tenon._ops.products import tensordot
 
 Window: TypeAlias = Callable[..., Tensor] | None
 
@@ -262,3 +266,48 @@ def mfccs_from_log_mel_spectrograms(log_mel_spectrograms: TensorLike, name: Name
     with op_scope(name, "mfccs_from_log_mel_spectrograms"):
         x = convert_to_tensor(log_mel_spectrograms)
         return fourier.dct(x) * raw_ops.Rsqrt(x=2 * cast(dim_of(x, -1), x.dtype))
+
+
+def _mdct_basis(length: int, window_fn: Window, dtype: DTypeLike) -> Tensor:
+    """The windowed cosines, with a row for each sample of a frame and a column for each band."""
+    half = length // 2
+    phases = np.outer(np.arange(length) + 0.5 + half / 2, np.arange(half) + 0.5)
+    cosines = convert_to_tensor(np.cos(math.pi / half * phases), dtype)
+    return cosines * (
+        math.sqrt(0.5) if window_fn is None else window_fn(length, dtype=dtype)[:, None]
+    )
+
+
+def mdct(
+    signals: TensorLike,
+    frame_length: TensorLike,
+    window_fn: Window = vorbis_window,
+    pad_end: bool = False,
+    norm: str | None = None,
+    name: Name = None,
+) -> Tensor:
+    """The modified cosine transform of frames of a constant length that overlap by half."""
+    length = _size(frame_length)
+    if not isinstance(length, int) or length % 4:
+        raise ValueError(f"frame_length must be a constant multiple of 4, not {frame_length}")
+    one_of("norm", norm, (None, "ortho"))
+    with op_scope(name, "mdct"):
+        frames = frame(signals, length, length // 2, pad_end)
+        scale = math.sqrt(4 / length) if norm else 2.0
+        return tensordot(frames, _mdct_basis(length, window_fn, frames.dtype) * scale, 1)
+
+
+def inverse_mdct(
+    mdcts: TensorLike, window_fn: Window = vorbis_window, norm: str | None = None, name: Name = None
+) -> Tensor:
+    """Undoes `mdct`, except for the first and last half frames."""
+    one_of("norm", norm, (None, "ortho"))
+    with op_scope(name, "inverse_mdct"):
+        x = convert_to_tensor(mdcts)
+        half = dim_of(x, -1)
+        if not isinstance(half, int):
+            raise ValueError(f"the number of bands must be known, but the shape is {x.shape}")
+        basis = _mdct_basis(2 * half, window_fn, x.dtype) * (
+            math.sqrt(2 / half) if norm else 1 / half
+        )
+        return overlap_and_add(tensordot(x, basis, [[-1], [1]]), half)

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from tenon import dtypes, raw_ops
-from tenon._core.convert import convert_to_tensor
+from tenon._core.convert import convert_to_tensor, convert_to_tensor_or_composite
 from tenon._core.indexed_slices import IndexedSlices
 from tenon._core.sparse_tensor import SparseTensor
 from tenon._core.tensor import Tensor
-from tenon._ops import array, creation, debugging, indexing, reductions
+from tenon._ops import array, creation, debugging, indexing, reductions, segments
 from tenon._ops.base import (
     DTypeLike,
     Name,
@@ -405,3 +405,23 @@ def set_size(a: SparseTensor, validate_indices: bool = True) -> Tensor:
     """The number of distinct values in each row of the last axis."""
     parts = _parts(_sparse(a), "set_indices", "set_values", "set_shape")
     return raw_ops.SetSize(**parts, validate_indices=validate_indices)
+
+
+def bincount(
+    values: Any,
+    weights: Any = None,
+    axis: int | None = 0,
+    minlength: TensorLike = None,
+    maxlength: TensorLike = None,
+    binary_output: bool = False,
+    name: Name = None,
+) -> SparseTensor:
+    """`math.bincount` as a SparseTensor, whose counts have the dtype of `values`."""
+    values = convert_to_tensor_or_composite(values)
+    limits = minlength, maxlength, values.dtype, name, axis
+    counts = segments.bincount(values, None, *limits, binary_output and weights is None)
+    present = from_dense(counts)
+    if weights is None:
+        return present
+    sums = segments.bincount(values, weights, *limits, binary_output)
+    return present.with_values(indexing.gather_nd(sums, present.indices))

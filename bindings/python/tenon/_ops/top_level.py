@@ -39,6 +39,7 @@ from tenon._ops.array import (
 )
 from tenon._ops.casting import bitcast, cast, complex, saturate_cast
 from tenon._ops.clipping import clip_by_global_norm, clip_by_norm, clip_by_value
+from tenon._ops.convolution import conv
 from tenon._ops.creation import (
     eye,
     fill,
@@ -173,6 +174,7 @@ __all__ = [
     "complex",
     "concat",
     "constant_initializer",
+    "conv",
     "cos",
     "cosh",
     "cumsum",

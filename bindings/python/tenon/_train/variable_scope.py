@@ -194,7 +194,7 @@ class VariableScope:
                 )
             if not accepts(custom_getter, "constraint"):
                 del arguments["constraint"]
-            return custom_getter(var_store.get_variable, **arguments)
+            return custom_getter(getter=var_store.get_variable, **arguments)
 
 
 def _dtype_of(value: Any) -> dtypes.DType:

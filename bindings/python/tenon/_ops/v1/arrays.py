@@ -9,6 +9,7 @@ from tenon._ops import (
     arithmetic,
     array,
     casting,
+    clipping,
     creation,
     indexing,
     linalg,
@@ -465,3 +466,22 @@ def stateless_multinomial(
 ) -> Tensor:
     """`tenon.random.stateless_categorical`, with the older arguments."""
     return stateless_random.stateless_categorical(logits, num_samples, seed, output_dtype, name)
+
+
+def clip_by_average_norm(t: TensorLike, clip_norm: TensorLike, name: Name = None) -> Tensor:
+    """Scales `t` down until its L2 norm over its number of elements is at most `clip_norm`."""
+    x = convert_to_tensor(t)
+    return clipping.clip_by_norm(x, casting.cast(array.size(x), x.dtype) * clip_norm, name=name)
+
+
+def sparse_matmul(
+    a: TensorLike,
+    b: TensorLike,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    a_is_sparse: bool = False,
+    b_is_sparse: bool = False,
+    name: Name = None,
+) -> Tensor:
+    """The float32 product of dense matrices that may be mostly zeros."""
+    return raw_ops.SparseMatMul(**locals())

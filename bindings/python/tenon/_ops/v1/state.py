@@ -117,3 +117,8 @@ def scatter_nd_sub(
 ) -> Any:
     """Subtracts from a variable's slices at the coordinates `indices`."""
     return _scatter("nd_sub", ref, indices, updates, use_locking, name)
+
+
+def count_up_to(ref: Any, limit: int, name: Name = None) -> Any:
+    """Adds 1 and gives the value from before, or raises OutOfRangeError at `limit`."""
+    return ref.count_up_to(limit)

@@ -1,5 +1,10 @@
 """Initializers for `get_variable`."""
 
+from tenon._graph.collections import (
+    global_variables_initializer as global_variables,
+    local_variables_initializer as local_variables,
+    variables_initializer as variables,
+)
 from tenon._ops.lookup import tables_initializer
 from tenon._train.initializers import (
     Constant as constant,
@@ -22,6 +27,7 @@ from tenon._train.initializers import (
 
 __all__ = [
     "constant",
+    "global_variables",
     "glorot_normal",
     "glorot_uniform",
     "he_normal",
@@ -29,6 +35,7 @@ __all__ = [
     "identity",
     "lecun_normal",
     "lecun_uniform",
+    "local_variables",
     "ones",
     "orthogonal",
     "random_normal",
@@ -36,6 +43,7 @@ __all__ = [
     "tables_initializer",
     "truncated_normal",
     "uniform_unit_scaling",
+    "variables",
     "variance_scaling",
     "zeros",
 ]
