@@ -219,7 +219,9 @@ else:
     def _submodules() -> list[str]:
         import pkgutil
 
-        return [info.name for info in pkgutil.iter_modules(__path__) if info.name[0] != "_"]
+        folders = globals()["__path__"]
+
+        return [info.name for info in pkgutil.iter_modules(folders) if info.name[0] != "_"]
 
     def __getattr__(name: str) -> Any:
         if name == "__all__":
