@@ -12,7 +12,7 @@ from tenon._core.sparse_tensor import SparseTensor
 from tenon._core.tensor import Tensor
 from tenon._ops.elementwise import RAGGED_TYPES
 
-_PLACEHOLDER = "<\0tensor\0>"
+_PLACEHOLDER = "\1\2"
 
 
 class _Verbatim(str):
@@ -46,7 +46,8 @@ def print(*inputs: Any, **kwargs: Any) -> Any:
     def mark(value: Any) -> Any:
         if isinstance(value, SparseTensor | IndexedSlices):
             parts = [mark(part) for part in (value.indices, value.values, value.dense_shape)]
-            return "{}(indices={}, values={}, shape={})".format(type(value).__name__, *parts)
+            layout = "'{}(indices={}, values={}, shape={})'"
+            return _Verbatim(layout.format(type(value).__name__, *parts))
         if type(value) in RAGGED_TYPES:
             parts = [mark(value.values), mark(value.row_splits)]
             return _Verbatim("RaggedTensor(values={}, row_splits={})".format(*parts))
@@ -59,7 +60,7 @@ def print(*inputs: Any, **kwargs: Any) -> Any:
         value if isinstance(value, str) else pprint.pformat(nest.map_structure(mark, value))
         for value in inputs
     ]
-    template = separator.join(pieces).replace(repr(_PLACEHOLDER)[1:-1], _PLACEHOLDER)
+    template = separator.join(pieces)
     text: Any = template
     if (
         template == _PLACEHOLDER

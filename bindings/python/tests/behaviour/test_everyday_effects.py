@@ -28,6 +28,8 @@ def test_print(tmp_path):
     )
     tf.print(tf.constant("bare"), output_stream=f"file://{path}")
     assert path.read_text().endswith("!bare\n")
+    tf.print(tf.sparse.from_dense([0, 7]), output_stream=f"file://{path}")
+    assert path.read_text().endswith("'SparseTensor(indices=[[1]], values=[7], shape=[2])'\n")
     with pytest.raises(ValueError):
         tf.print(1, output_stream=sys.stdin)
 
