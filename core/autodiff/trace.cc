@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/base/small_array.h"
+#include "core/embedding/variable.h"
 #include "core/graph/variable.h"
 
 namespace tenon::autodiff {
@@ -139,7 +140,11 @@ Gradient SeedFor(const Value& target, Gradient given) {
 
 VariableType TypeOfVariable(const Tensor& handle) {
   if (handle.dtype() != DType::kResource || handle.size() != 1) return {};
-  const auto* variable = dynamic_cast<const Variable*>(handle.scalar<ObjectRef>().get());
+  const Object* object = handle.scalar<ObjectRef>().get();
+  if (const auto* table = dynamic_cast<const embedding::EmbeddingVariable*>(object)) {
+    return {table->dtype(), Concat({0}, table->row_shape())};
+  }
+  const auto* variable = dynamic_cast<const Variable*>(object);
   if (variable == nullptr) return {};
   VariableType type = {variable->dtype()};
   if (variable->is_initialized()) {

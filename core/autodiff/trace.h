@@ -57,7 +57,7 @@ void ApplyRule(const GradientRule& rule, Builder& builder, const TypedOp& op,
 // The weight that a caller gives a target, checked and broadcast to its shape; ones if it is none.
 Gradient SeedFor(const Value& target, Gradient given);
 
-// Unknown for a resource that is not a variable.
+// A growing table declares no rows. Unknown for any other resource that is not a variable.
 VariableType TypeOfVariable(const Tensor& handle);
 // The dtype and static shape of a tensor's gradient.
 VariableType GradientTypeOf(const Value& x);

@@ -113,3 +113,32 @@ def test_raw_control_flow_under_a_tape():
             cond=True, input=[y], Tout=[tf.float32], then_branch=square, else_branch=square
         )
     assert tape.gradient(y, x).numpy() == 8 * 2**7
+
+
+@pytest.mark.parametrize("keys", [[-5, 2**40], [b"a", b"b"]])
+def test_the_gradient_of_a_growing_table_stays_sparse_through_control_flow(keys):
+    ids = tf.constant(keys)
+    table = tf.raw_ops.KvVarHandleOp(
+        dtype=tf.float32, shape=[2], Tkeys=ids.dtype, shared_name=f"looped_{ids.dtype.name}"
+    )
+    row = tf.ones([1, 2])
+    tf.raw_ops.InitializeKvVariableV2Op(
+        resource_self=table, resource_primary=table, value=row, empty_key=ids[0] + ids[0], shape=[2]
+    )
+
+    def lookup(i):
+        rows = tf.raw_ops.KvResourceGather(resource=table, indices=ids[i:], default_value=row)
+        return tf.reduce_sum(rows)
+
+    def inner(i):
+        return tf.while_loop(lambda j, _: j < 2, lambda j, y: (j + 1, y + lookup(j)), [i, 0.0])[1]
+
+    def body(i, y):
+        return i + 1, y + tf.cond(i < 2, lambda: tf.function(inner)(i), lambda: 0.0)
+
+    with tf.GradientTape() as tape:
+        tape.watch(table)
+        total = tf.function(lambda: tf.while_loop(lambda i, _: i < 3, body, [0, 0.0])[1])()
+    gradient = tape.gradient(total, table)
+    assert sorted(gradient.indices.numpy()) == [keys[0], keys[1], keys[1], keys[1]]
+    assert gradient.values.numpy().tolist() == [[1, 1]] * 4
