@@ -147,6 +147,7 @@ void MergeBundles(std::span<const std::string> sources, const std::string& prefi
   }
   for (const std::string& path : data_paths) File::OpenToRead(path).Sync();
   EnsureDirectory(DirectoryOf(prefix), /*parents=*/false);
+  RemoveAbandoned(DirectoryOf(prefix));
   CommitBundle(prefix, entries, data_paths, DataFiles::kKeep);
   std::ranges::for_each(spent, RemoveBundle);
 }

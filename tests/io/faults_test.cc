@@ -1,7 +1,9 @@
 // Every way of saving, with a fault at each of its file operations in turn.
 
+#include <unistd.h>
+
+#include <atomic>
 #include <cerrno>
-#include <map>
 #include <optional>
 #include <set>
 #include <thread>
@@ -94,6 +96,11 @@ class FaultyDisk final : public FileInterceptor {
   std::set<std::string> unflushed_directories_;
 };
 
+// A real disk would take most of these tests' time.
+fs::path QuickPlace() {
+  return access("/dev/shm", W_OK) == 0 ? "/dev/shm" : fs::temp_directory_path();
+}
+
 // Runs `save` with each fault at each operation, on what `prepare` made. `check` is told whether
 // the save reported success. Afterwards another save must succeed, and leave no litter.
 void ForEveryFault(bool is_basic, FunctionRef<void(const TempDirectory&)> prepare,
@@ -102,7 +109,7 @@ void ForEveryFault(bool is_basic, FunctionRef<void(const TempDirectory&)> prepar
   for (const Fault fault : {Fault::kFailure, Fault::kFullDisk, Fault::kKill, Fault::kPowerCut}) {
     for (int at = 0;; ++at) {
       CAPTURE(fault, at);
-      const TempDirectory directory;
+      const TempDirectory directory(QuickPlace());
       const auto without_fault = [&](FunctionRef<void(const TempDirectory&)> action) {
         const FaultyDisk disk(Fault::kNone, 0, is_basic);
         action(directory);

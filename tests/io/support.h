@@ -13,7 +13,9 @@ namespace tenon {
 
 class TempDirectory {
  public:
-  TempDirectory() : path_(std::filesystem::temp_directory_path() / "tenon-XXXXXX") {
+  explicit TempDirectory(
+      const std::filesystem::path& parent = std::filesystem::temp_directory_path())
+      : path_(parent / "tenon-XXXXXX") {
     REQUIRE(mkdtemp(path_.data()) != nullptr);
   }
   TempDirectory(const TempDirectory&) = delete;

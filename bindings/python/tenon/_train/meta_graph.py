@@ -1,5 +1,6 @@
 """MetaGraphs: a graph with its collections and its saver."""
 
+import contextlib
 import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping
@@ -9,6 +10,7 @@ from tenon import _messages, _native
 from tenon._core import context, op_defs
 from tenon._core.variable import Variable
 from tenon._graph.importer import import_graph_def
+from tenon._messages.text_parser import from_text
 from tenon._train import paths, variable_defs
 from tenon._train.saveable import TableSaveable
 
@@ -179,10 +181,13 @@ def export_meta_graph(
 def _read(path: str) -> Any:
     with open(path, "rb") as file:
         data = file.read()
+    with contextlib.suppress(_messages.DecodeError):
+        if (message := _messages.MetaGraphDef.FromString(data)).HasField("graph_def"):
+            return message
     try:
-        return _messages.MetaGraphDef.FromString(data)
+        return from_text(data, _messages.MetaGraphDef())
     except _messages.DecodeError as error:
-        raise OSError(f"{path!r} is not a MetaGraph: {error}") from None
+        raise OSError(f"{path!r} is not a MetaGraph, in binary or as text: {error}") from None
 
 
 def _items(
@@ -203,6 +208,9 @@ def _items(
         from tenon._train.saver import Saver
 
         return [Saver.from_proto(_messages.SaverDef.FromString(v), rename("")) for v in values]
+    if kind == "bytes_list" and rename(""):
+        # TensorFlow takes them for names.
+        return [rename(each.decode(errors="surrogateescape")) for each in values]
     return values
 
 

@@ -329,7 +329,7 @@ def test_meta_graphs(prefix, use_resource, scope):
         saver = v1.train.import_meta_graph(prefix + ".meta", import_scope=scope)
         saver.restore(session, prefix)
         assert session.run(v1.get_collection("y")[0], {start + "x:0": 2}) == 6
-        assert [v1.get_collection(key) for key in ("ints", "floats", "words")] == [[4], [0.5], [b"hello"]]
+        assert [v1.get_collection(key) for key in ("ints", "floats", "words")] == [[4], [0.5], ["copy/hello" if scope else b"hello"]]
         w, *parts = v1.trainable_variables()
         assert [each.name for each in (w, *parts)] == [start + n for n in ("w:0", "p/part_0:0", "p/part_1:0")]
         assert w is v1.global_variables()[0] and session.run(v1.train.get_global_step()) == 0
