@@ -45,6 +45,16 @@ def test_usage():
         assert tenon(*arguments).returncode == 2
 
 
+def test_show_lists_a_checkpoint(tmp_path):
+    prefix = SAMPLER / "variables/variables"
+    (tmp_path / "checkpoint").write_text(f'model_checkpoint_path: "{prefix}"')
+    for path in (prefix, f"{prefix}.index", f"{prefix}.data-00000-of-00001", tmp_path):
+        shown = rows(output("show", path))
+        assert shown[0] == ["checkpoint", str(prefix)]
+        assert ["weights/.ATTRIBUTES/VARIABLE_VALUE", "float32[3,2]"] in shown
+    assert "not a checkpoint" in failure("show", tmp_path / "checkpoint")
+
+
 def test_show():
     shown = rows(output("show", LEGACY))
     assert ["tags:", "serve"] in shown
