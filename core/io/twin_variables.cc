@@ -58,7 +58,8 @@ void FillTwinVariables(Session& session, const Node& restore) {
 
 void RefreshTwinVariables(Session& session, const Node& restore) {
   ForEachTwin(session, restore, [](Variable& copy, Variable& original) {
-    if (original.is_initialized()) copy.Assign(original.Read());
+    // Its first version is the one that loading gave it.
+    if (original.is_initialized() && original.version() > 1) copy.Assign(original.Read());
   });
 }
 

@@ -54,6 +54,28 @@ def test_object_checkpoints(tmp_path, writer, reader):
     assert manager.save() == f"{tmp_path}/ckpt-3" and not list(tmp_path.glob("ckpt-1*"))
 
 
+@directions
+def test_training_carries_on_with_the_stored_slots(tmp_path, writer, reader):
+    def train(lib, checkpoint):
+        with lib.GradientTape() as tape:
+            loss = lib.reduce_sum(lib.gather(checkpoint.w, [0, 2, 2]) ** 2)
+        checkpoint.optimizer.apply_gradients([(tape.gradient(loss, checkpoint.w), checkpoint.w)])
+        return checkpoint.w.numpy()
+
+    def adam(lib):
+        return lib.compat.v1.train.AdamOptimizer(0.1)
+
+    first = writer.train.Checkpoint(w=writer.Variable(WHOLE), optimizer=adam(writer))
+    for _ in range(3):
+        train(writer, first)
+    path = first.save(str(tmp_path / "c"))
+    second = reader.train.Checkpoint(optimizer=adam(reader))
+    status = second.restore(path)
+    second.w = reader.Variable(WHOLE * 0)
+    np.testing.assert_allclose(train(reader, second), train(writer, first), rtol=1e-6)
+    status.assert_consumed()
+
+
 def test_the_object_graphs_are_the_same(tmp_path):
     def stored(lib):
         path = lib.train.Checkpoint(m=objects(lib, 1), e=lib.Module()).save(

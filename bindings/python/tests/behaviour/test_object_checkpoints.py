@@ -98,6 +98,23 @@ def test_objects_that_come_later_get_their_values(prefix):
     assert root.model.layers[0].numpy().tolist() == [8, 8]
 
 
+def test_a_resumed_run_equals_an_uninterrupted_one(prefix):
+    def start():
+        return Checkpoint(w=tf.Variable([1.0, -2.0]), adam=v1.train.AdamOptimizer(0.1))
+
+    def train(run):
+        for _ in range(3):
+            run.adam.apply_gradients([(tf.sin(run.w), run.w)])
+        return run.w.numpy().tolist()
+
+    first, second = start(), start()
+    train(first)
+    status = second.restore(path := first.save(prefix))
+    assert "w/.OPTIMIZER_SLOT/adam/m" + VALUE in keys_of(path)
+    assert train(first) == train(second)
+    status.assert_consumed()
+
+
 def test_the_latest_restore_is_the_one_that_waits(prefix):
     root = Checkpoint()
     for value in (1, 2):
@@ -164,6 +181,19 @@ def test_writing_within_a_function(tmp_path):
     add_and_write()
     assert add_and_write().numpy() == prefix.encode()
     assert tf.train.load_variable(prefix, "v" + VALUE) == 3
+
+
+@only_tenon
+def test_reading_within_a_function(prefix):
+    checkpoint = Checkpoint(v=tf.Variable(1.0))
+    checkpoint.write(prefix)
+
+    @tf.function
+    def read_and_add():
+        checkpoint.read(prefix)
+        return checkpoint.v.assign_add(1.0)
+
+    assert [read_and_add().numpy(), read_and_add().numpy()] == [2, 2]
 
 
 def test_in_a_graph(prefix):
