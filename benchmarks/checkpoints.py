@@ -85,7 +85,9 @@ def work(package: str, kind: str, rounds: int) -> dict[str, float]:
             before = memory("VmRSS")
             took = seconds(save)
             figures["memory"].append(100 * max(memory("VmHWM") - before, 0) / TOTAL_BYTES)
-            figures["save"].append(took + (package != "tenon") * seconds(lambda: flush(Path(folder))))
+            figures["save"].append(
+                took + (package != "tenon") * seconds(lambda: flush(Path(folder)))
+            )
             spoil()
             figures["restore"].append(seconds(restore))
             np.testing.assert_array_equal(sample(), expected)

@@ -32,7 +32,11 @@ OTHER_MODELS = ("gru", "wavenet", "unet", "efficientnet_b0", "densenet121")
 PUBLIC_MODELS = ("guesslang", "tfx_taxi_estimator", "basic_pitch")
 ONE_NODE = "one_node"
 # Not models. Each takes a number of rounds, and returns Markdown.
-SUITES = {"python": python_api.measure, "checkpoints": checkpoints.measure, "embeddings": embeddings.measure}
+SUITES = {
+    "python": python_api.measure,
+    "checkpoints": checkpoints.measure,
+    "embeddings": embeddings.measure,
+}
 ONNX_PEERS = ("onnxruntime", "openvino")
 MEASURES = ("latency", "batch", "throughput", "load")
 CALLERS = (1, 2, 16)

@@ -16,7 +16,9 @@ pytestmark = pytest.mark.skipif(not CHECKPOINTS.is_dir(), reason=f"{CHECKPOINTS}
 
 
 def prefix_of(name):
-    return CHECKPOINTS / name / json.loads((CHECKPOINTS / name / "source.json").read_text())["prefix"]
+    return (
+        CHECKPOINTS / name / json.loads((CHECKPOINTS / name / "source.json").read_text())["prefix"]
+    )
 
 
 def digest(value, dtype):
@@ -26,12 +28,16 @@ def digest(value, dtype):
     return hashlib.sha256(value.tobytes()).hexdigest()
 
 
-@pytest.mark.parametrize("name", [path.name for path in sorted(CHECKPOINTS.glob("*"))] or ["absent"])
+@pytest.mark.parametrize(
+    "name", [path.name for path in sorted(CHECKPOINTS.glob("*"))] or ["absent"]
+)
 def test_every_tensor_is_read(name):
     reader = tf.train.load_checkpoint(prefix_of(name))
     dtypes = reader.get_variable_to_dtype_map()
     found = {
-        key: dict(dtype=dtypes[key].name, shape=shape, sha256=digest(reader.get_tensor(key), dtypes[key]))
+        key: dict(
+            dtype=dtypes[key].name, shape=shape, sha256=digest(reader.get_tensor(key), dtypes[key])
+        )
         for key, shape in tf.train.list_variables(prefix_of(name))
     }
     assert found == json.loads((CHECKPOINTS / name / "expected.json").read_text())

@@ -37,6 +37,22 @@ def _copy(message: Any, kind: Any) -> Any:
     return kind.FromString(_messages.serialized(message))
 
 
+def renamed_saver_def(saver_def: Any, rename: Callable[[str], str]) -> Any:
+    """Returns a copy in which the ops have other names."""
+    copy = _copy(saver_def, _messages.SaverDef)
+    for field in ("filename_tensor_name", "save_tensor_name", "restore_op_name"):
+        setattr(copy, field, rename(getattr(copy, field)))
+    return copy
+
+
+def exported_saver_def(saver_def: Any, scope: str | None) -> Any:
+    """Returns a copy without the scope, or None if it has no ops within the scope."""
+    restore = saver_def.restore_op_name
+    if not restore or not restore.startswith(scoped("", scope)):
+        return None
+    return renamed_saver_def(saver_def, lambda name: unscoped(name, scope))
+
+
 def _within(graph_def: Any, scope: str) -> list[str]:
     """Keeps only the scope's nodes, without the scope. Returns the inputs that they then lack."""
     prefix, unbound = scoped("", scope), []
@@ -64,9 +80,8 @@ def _strip_defaults(nodes: Iterable[Any], graph: Any) -> None:
             known = op_defs.find(node.op) is not None
             definitions[node.op] = graph.op_def_for_type(node.op).attr if known else ()
         for attr in definitions[node.op]:
-            if attr.HasField("default_value") and attr.name in node.attr:
-                if node.attr[attr.name] == attr.default_value:
-                    del node.attr[attr.name]
+            if attr.HasField("default_value") and node.attr.get(attr.name) == attr.default_value:
+                del node.attr[attr.name]
 
 
 def _collection_def(key: str, items: list[Any], graph: Any, scope: str | None) -> Any:
@@ -157,12 +172,8 @@ def export_meta_graph(
         _strip_defaults(message.graph_def.node, graph)
         for function in message.graph_def.library.function:
             _strip_defaults(function.node_def, graph)
-    if saver_def is not None and saver_def.restore_op_name:
-        if saver_def.restore_op_name.startswith(scoped("", export_scope)):
-            stored = message.saver_def
-            stored.MergeFromString(_messages.serialized(saver_def))
-            for field in ("filename_tensor_name", "save_tensor_name", "restore_op_name"):
-                setattr(stored, field, unscoped(getattr(stored, field), export_scope))
+    if saver_def is not None and (stored := exported_saver_def(saver_def, export_scope)) is not None:
+        message.saver_def.CopyFrom(stored)
     for key in graph.get_all_collection_keys() if collection_list is None else collection_list:
         items = graph.get_collection(key)
         if key == _SAVERS and clear_extraneous_savers:
@@ -226,9 +237,9 @@ def import_into_graph(
     is_message = type(source).__name__ == "MetaGraphDef"
     message = _copy(source, _messages.MetaGraphDef) if is_message else _read(paths.text(source))
     collections = dict(message.collection_def.items())
-    if (unbound := collections.pop("unbound_inputs", None)) is not None:
-        if missing := {name.decode() for name in unbound.bytes_list.value} - set(input_map or ()):
-            raise ValueError(f"input_map must give the inputs {sorted(missing)}")
+    unbound = collections.pop("unbound_inputs", _messages.CollectionDef()).bytes_list.value
+    if missing := {name.decode() for name in unbound} - set(input_map or ()):
+        raise ValueError(f"input_map must give the inputs {sorted(missing)}")
     for node in message.graph_def.node if clear_devices else ():
         node.device = ""
 

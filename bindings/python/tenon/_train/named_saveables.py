@@ -27,11 +27,11 @@ def _adapt(item: Any) -> Any:
 
 
 def _default_key(item: Any) -> str:
-    if slice_info := getattr(item, "_save_slice_info", None):
-        if not hasattr(item, "_checkpoint_items"):
+    if not hasattr(item, "_checkpoint_items"):
+        if slice_info := getattr(item, "_save_slice_info", None):
             return str(slice_info.full_name)
-    if saveables.is_table(item) and not hasattr(item, "_checkpoint_items"):
-        item = item.saveable
+        if saveables.is_table(item):
+            item = item.saveable
     if not isinstance(name := getattr(item, "name", None), str):
         raise TypeError(f"{item!r:.200} is not a variable, a table or a SaveableObject")
     return name.removesuffix(":0") if not isinstance(item, SaveableObject) else name

@@ -134,15 +134,13 @@ class Saver:
 
     def to_proto(self, export_scope: str | None = None) -> Any:
         """Returns that SaverDef with `export_scope` taken off its names, or None if outside it."""
-        if export_scope and not self.saver_def.restore_op_name.startswith(export_scope):
-            return None
-        return _renamed(self.saver_def, lambda name: meta_graph.unscoped(name, export_scope))
+        return meta_graph.exported_saver_def(self.saver_def, export_scope)
 
     @classmethod
     def from_proto(cls, saver_def: Any, import_scope: str | None = None) -> Self:
         """Returns a Saver for ops that were imported."""
         return cls(
-            saver_def=_renamed(saver_def, lambda name: meta_graph.scoped(name, import_scope))
+            saver_def=meta_graph.renamed_saver_def(saver_def, lambda name: meta_graph.scoped(name, import_scope))
         )
 
     def export_meta_graph(
@@ -331,13 +329,6 @@ def _graph_of(saveables: Sequence[SaveableObject]) -> context.Graph:
     if variable is None or context.inside_function():
         return context.get_default_graph()
     return variable.graph
-
-
-def _renamed(saver_def: Any, rename: Any) -> Any:
-    copy = _messages.SaverDef.FromString(_messages.serialized(saver_def))
-    for field in ("filename_tensor_name", "save_tensor_name", "restore_op_name"):
-        setattr(copy, field, rename(getattr(copy, field)))
-    return copy
 
 
 def _sharded_save_op(prefix: Tensor, saveables: Sequence[SaveableObject]) -> Any:

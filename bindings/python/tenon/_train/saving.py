@@ -106,7 +106,7 @@ def restore_ops(
     """Adds ops that read a checkpoint to the graph. Returns them all, and by saveable."""
     graph = context.get_default_graph()
     specs = [spec for saveable in saveables for spec in saveable.specs]
-    tensors = specs and raw_ops.RestoreV2(
+    tensors: Any = specs and raw_ops.RestoreV2(
         prefix=prefix,
         tensor_names=[spec.name for spec in specs],
         shape_and_slices=[spec.slice_spec for spec in specs],

@@ -207,7 +207,12 @@ def test_in_a_graph(prefix):
         status = checkpoint.restore(prefix + "-2")
         checkpoint.kept = [v1.Variable(0.0), v1.Variable(0.0, use_resource=False)]
         status.initialize_or_restore()
-        assert session.run([*checkpoint.kept, checkpoint.new, checkpoint.save_counter]) == [1, 2, 3, 2]
+        assert session.run([*checkpoint.kept, checkpoint.new, checkpoint.save_counter]) == [
+            1,
+            2,
+            3,
+            2,
+        ]
 
 
 def test_a_checkpoint_of_names(prefix):

@@ -169,7 +169,10 @@ def test_the_number_of_partitions_may_change(prefix, before, after, use_resource
     def build(parts, initializer):
         partitioner = parts and v1.fixed_size_partitioner(parts)
         return v1.get_variable(
-            "p", initializer=tf.constant(initializer), partitioner=partitioner, use_resource=use_resource
+            "p",
+            initializer=tf.constant(initializer),
+            partitioner=partitioner,
+            use_resource=use_resource,
         )
 
     with new_session() as session:
@@ -244,7 +247,11 @@ def test_wrong_arguments(prefix):
         with pytest.raises(TypeError):
             deferred.save(None, prefix)
         folder = os.path.dirname(prefix)
-        for path, filename in [(prefix, "a/b"), (f"{folder}/checkpoint", None), (f"{folder}/a/b/c", None)]:
+        for path, filename in [
+            (prefix, "a/b"),
+            (f"{folder}/checkpoint", None),
+            (f"{folder}/a/b/c", None),
+        ]:
             with pytest.raises(ValueError):
                 deferred.save(session, path, latest_filename=filename)
         with pytest.raises(AssertionError):
@@ -266,7 +273,9 @@ def test_old_checkpoints_are_pruned(tmp_path, monkeypatch):
         )
 
         restarted = v1.train.Saver(max_to_keep=2)
-        restarted.recover_last_checkpoints(tf.train.get_checkpoint_state("run").all_model_checkpoint_paths)
+        restarted.recover_last_checkpoints(
+            tf.train.get_checkpoint_state("run").all_model_checkpoint_paths
+        )
         restarted.save(session, "run/m", global_step=4)
         assert [v1.train.checkpoint_exists(each) for each in saved[2:]] == [False, True]
 
@@ -285,7 +294,11 @@ def test_the_state_file(tmp_path):
     v1.train.update_checkpoint_state(folder, f"{folder}/b", ["a"], None, [1.5, 2.5], 0.5)
     state = tf.train.get_checkpoint_state(folder)
     assert list(state.all_model_checkpoint_paths) == [f"{folder}/a", f"{folder}/b"]
-    assert [*state.all_model_checkpoint_timestamps, state.last_preserved_timestamp] == [1.5, 2.5, 0.5]
+    assert [*state.all_model_checkpoint_timestamps, state.last_preserved_timestamp] == [
+        1.5,
+        2.5,
+        0.5,
+    ]
     made = v1.train.generate_checkpoint_state_proto("run", "run/b", ["/a"])
     assert list(made.all_model_checkpoint_paths) == ["/a", "b"]
     (tmp_path / "checkpoint").write_text("nonsense")
@@ -309,7 +322,9 @@ def test_meta_graphs(prefix, use_resource, scope):
     with new_session() as session:
         x = v1.placeholder(tf.float32, [], name="x")
         w = v1.Variable(3.0, name="w", use_resource=use_resource)
-        v1.get_variable("p", initializer=tf.constant(WHOLE), partitioner=v1.fixed_size_partitioner(2))
+        v1.get_variable(
+            "p", initializer=tf.constant(WHOLE), partitioner=v1.fixed_size_partitioner(2)
+        )
         v1.train.get_or_create_global_step()
         collections = dict(y=w * x, ints=4, floats=0.5, words="hello")
         for key, value in collections.items():
@@ -329,9 +344,15 @@ def test_meta_graphs(prefix, use_resource, scope):
         saver = v1.train.import_meta_graph(prefix + ".meta", import_scope=scope)
         saver.restore(session, prefix)
         assert session.run(v1.get_collection("y")[0], {start + "x:0": 2}) == 6
-        assert [v1.get_collection(key) for key in ("ints", "floats", "words")] == [[4], [0.5], ["copy/hello" if scope else b"hello"]]
+        assert [v1.get_collection(key) for key in ("ints", "floats", "words")] == [
+            [4],
+            [0.5],
+            ["copy/hello" if scope else b"hello"],
+        ]
         w, *parts = v1.trainable_variables()
-        assert [each.name for each in (w, *parts)] == [start + n for n in ("w:0", "p/part_0:0", "p/part_1:0")]
+        assert [each.name for each in (w, *parts)] == [
+            start + n for n in ("w:0", "p/part_0:0", "p/part_1:0")
+        ]
         assert w is v1.global_variables()[0] and session.run(v1.train.get_global_step()) == 0
         session.run(w.assign_add(1.0))
         v1.train.Saver().save(session, prefix, write_meta_graph=False)
