@@ -130,7 +130,8 @@ class Variable(Operators, Trackable):
         experimental_enable_variable_lifting: bool = True,
     ) -> None:
         if variable_def is not None:
-            raise NotImplementedError("a variable cannot be made from a VariableDef")
+            self._become(variable_def, import_scope, initial_value)
+            return
         self._set_options(trainable, constraint, synchronization, aggregation)
         self._create(initial_value, validate_shape, name, dtype, shape, collections=None)
 
@@ -151,6 +152,33 @@ class Variable(Operators, Trackable):
         name = (name or "Variable").removesuffix(":0")
         self._adopt(handle, as_shape(shape), dtypes.as_dtype(dtype), name)
         return self
+
+    @staticmethod
+    def from_proto(variable_def: Any, import_scope: str | None = None) -> "Variable":
+        """Returns the variable that a VariableDef describes, whose nodes the default graph has."""
+        from tenon._train import meta_graph, variable_defs
+
+        if context.executing_eagerly():
+            raise ValueError("a VariableDef describes nodes, so it needs a graph")
+        rename = functools.partial(meta_graph.scoped, scope=import_scope)
+        return variable_defs.from_proto(variable_def, context.get_default_graph(), rename, False)
+
+    def to_proto(self, export_scope: str | None = None) -> Any:
+        """Returns its VariableDef without `export_scope` in the names, or None if it is outside."""
+        from tenon._train import meta_graph, variable_defs
+
+        if isinstance(self._handle, EagerTensor):
+            raise RuntimeError("only a variable in a graph has a VariableDef")
+        if not self.name.startswith(meta_graph.scoped("", export_scope)):
+            return None
+        return variable_defs.to_proto(self, lambda name: meta_graph.unscoped(name, export_scope))
+
+    def _become(self, variable_def: Any, import_scope: str | None, initial_value: Any) -> None:
+        if initial_value is not None:
+            raise ValueError("give either a variable_def or an initial_value")
+        described = self.from_proto(variable_def, import_scope)
+        self.__class__ = type(described)
+        vars(self).update(vars(described))
 
     def _set_options(
         self, trainable: bool | None, constraint: Any, synchronization: Any, aggregation: Any

@@ -52,7 +52,8 @@ class VariableV1(Variable):
         shape: Any = None,
     ) -> None:
         if variable_def is not None:
-            raise NotImplementedError("a variable cannot be made from a VariableDef")
+            self._become(variable_def, import_scope, initial_value)
+            return
         if collections is not None and not isinstance(collections, list | tuple | set):
             raise ValueError(f"collections must be a list, a tuple or a set, not {collections!r}")
         if use_resource is None:

@@ -172,7 +172,10 @@ def export_meta_graph(
         _strip_defaults(message.graph_def.node, graph)
         for function in message.graph_def.library.function:
             _strip_defaults(function.node_def, graph)
-    if saver_def is not None and (stored := exported_saver_def(saver_def, export_scope)) is not None:
+    if (
+        saver_def is not None
+        and (stored := exported_saver_def(saver_def, export_scope)) is not None
+    ):
         message.saver_def.CopyFrom(stored)
     for key in graph.get_all_collection_keys() if collection_list is None else collection_list:
         items = graph.get_collection(key)
@@ -244,7 +247,7 @@ def import_into_graph(
         node.device = ""
 
     graph = context.get_default_graph()
-    scope = graph.unique_name(import_scope or "", mark_as_used=False).removesuffix("/")
+    scope = graph.unique_name(import_scope.rstrip("/")) if import_scope else graph.get_name_scope()
     import_graph_def(message.graph_def, input_map, name=scoped("", scope) or "")
 
     def rename(name: str) -> str:

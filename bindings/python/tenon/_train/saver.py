@@ -140,7 +140,9 @@ class Saver:
     def from_proto(cls, saver_def: Any, import_scope: str | None = None) -> Self:
         """Returns a Saver for ops that were imported."""
         return cls(
-            saver_def=meta_graph.renamed_saver_def(saver_def, lambda name: meta_graph.scoped(name, import_scope))
+            saver_def=meta_graph.renamed_saver_def(
+                saver_def, lambda name: meta_graph.scoped(name, import_scope)
+            )
         )
 
     def export_meta_graph(
