@@ -2,6 +2,7 @@
 
 import contextlib
 import enum
+import functools
 import itertools
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn, Self

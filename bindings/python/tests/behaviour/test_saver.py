@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 
 import numpy as np
 import pytest
@@ -373,6 +374,33 @@ def test_a_scope_is_exported_and_joined_to_other_inputs(tmp_path):
         v1.train.import_meta_graph(str(tmp_path / "m"), import_scope="new", input_map=inputs)
         session.run(v1.global_variables_initializer())
         assert session.run("new/y:0") == 15
+
+
+@both_kinds
+def test_one_meta_graph_is_imported_twice(prefix, use_resource):
+    with new_session() as session:
+        session.run(v1.Variable(2.0, name="v", use_resource=use_resource).initializer)
+        v1.train.Saver().save(session, prefix)
+    with new_session() as session:
+        for _ in range(2):
+            v1.train.import_meta_graph(prefix + ".meta", import_scope="a").restore(session, prefix)
+        first, second = v1.global_variables()
+        assert (first.name, second.name) == ("a/v:0", "a_1/v:0")
+        again = v1.Variable(variable_def=first.to_proto("a"), import_scope="a_1")
+        session.run(again.assign(5.0))
+        assert session.run([first, second]) == [2, 5]
+
+
+def test_a_saver_spares_one_checkpoint_an_hour(tmp_path, monkeypatch):
+    clock = [1e9]
+    monkeypatch.setattr(time, "time", lambda: clock[0])
+    with new_session() as session:
+        session.run(v1.Variable(1.0).initializer)
+        saver = v1.train.Saver(max_to_keep=1, keep_checkpoint_every_n_hours=1)
+        for step in range(8):
+            clock[0] += 1500
+            saver.save(session, str(tmp_path / "m"), step, write_meta_graph=False)
+    assert sorted(path.stem for path in tmp_path.glob("*.index")) == ["m-2", "m-4", "m-7"]
 
 
 def test_a_saver_reads_an_object_checkpoint(prefix):
