@@ -386,9 +386,12 @@ def test_one_meta_graph_is_imported_twice(prefix, use_resource):
             v1.train.import_meta_graph(prefix + ".meta", import_scope="a").restore(session, prefix)
         first, second = v1.global_variables()
         assert (first.name, second.name) == ("a/v:0", "a_1/v:0")
-        again = v1.Variable(variable_def=first.to_proto("a"), import_scope="a_1")
+        again = v1.Variable(
+            variable_def=first.to_proto("a"), import_scope="a_1", use_resource=use_resource
+        )
         session.run(again.assign(5.0))
-        assert session.run([first, second]) == [2, 5]
+        # Importing leaves a resource's shared name as it is.
+        assert session.run([first, second]) == [5 if use_resource else 2, 5]
 
 
 def test_a_saver_spares_one_checkpoint_an_hour(tmp_path, monkeypatch):
