@@ -282,3 +282,10 @@ void TN_SessionSave(TF_Session* session, const char* directory, TF_Status* statu
     SaveAgain(*session->impl, session->signatures.model, NotNull(directory, "the directory"));
   });
 }
+
+void TN_SessionRestore(TF_Session* session, const char* prefix, TF_Status* status) {
+  Guard(status, [&] {
+    NotNull(session, "the session");
+    RestoreAgain(*session->impl, session->signatures.model, NotNull(prefix, "the prefix"));
+  });
+}

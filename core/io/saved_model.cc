@@ -1,6 +1,7 @@
 #include "core/io/saved_model.h"
 
 #include <algorithm>
+#include <mutex>
 #include <set>
 
 #include "core/base/file.h"
@@ -13,6 +14,15 @@
 #include "core/io/twin_variables.h"
 
 namespace tenon {
+
+struct ModelRestorer {
+  Node* op = nullptr;
+  std::vector<Output> feeds;  // The assets, and then the checkpoint's prefix.
+  std::vector<Tensor> asset_paths;
+  bool has_twins = false;
+  std::mutex turn;
+};
+
 namespace {
 
 constexpr std::string_view kInitSignature = "__saved_model_init_op";
@@ -200,12 +210,54 @@ void RunOnce(Session& session, Node* target, std::span<const Output> feeds,
   session.Run({.feeds = feeds, .targets = {&target, 1}}, pointers, {}, options);
 }
 
-void Restore(Session& session, Setup setup, const std::string& prefix, const RunOptions& options) {
-  setup.assets.push_back(setup.checkpoint_prefix);
-  setup.asset_paths.push_back(Tensor::String(prefix));
-  RunOnce(session, setup.restore, setup.assets, setup.asset_paths, options);
-  FillTwinVariables(session, *setup.restore);
+std::shared_ptr<ModelRestorer> RestorerOf(const Setup& setup) {
+  if (setup.restore == nullptr) return nullptr;
+  auto restorer = std::make_shared<ModelRestorer>();
+  restorer->op = setup.restore;
+  restorer->feeds = setup.assets;
+  restorer->feeds.push_back(setup.checkpoint_prefix);
+  restorer->asset_paths = setup.asset_paths;
+  return restorer;
 }
+
+void Restore(Session& session, const ModelRestorer& restorer, const std::string& prefix,
+             const RunOptions& options) {
+  std::vector<Tensor> values = restorer.asset_paths;
+  values.push_back(Tensor::String(prefix));
+  RunOnce(session, restorer.op, restorer.feeds, values, options);
+}
+
+std::vector<Output> VariableNodes(const Graph& graph) {
+  const std::shared_lock lock(graph.mutex());
+  std::vector<Output> variables;
+  for (int id = 0; id < graph.num_nodes(); ++id) {
+    const std::string& op = graph.node(id)->op->name;
+    if (op == "VarHandleOp" || op == "VariableV2" || op == "Variable") {
+      variables.push_back({graph.node(id), 0});
+    }
+  }
+  return variables;
+}
+
+// A variable as it was before a restore. The value is shared, not copied.
+struct EarlierValue {
+  Variable& variable() const { return handle.object<Variable>(); }
+  bool was_replaced() const { return variable().version() != before.version; }
+
+  // Exporters' restore ops assign whatever shape is stored.
+  void RequireFit() const {
+    if (!before.value || !was_replaced()) return;
+    const Shape shape = variable().Read().shape();
+    Require(
+        shape == before.value.shape() || node->op->attrs.GetShape("shape") != before.value.shape(),
+        "variable '", node->name, "' has the shape ", before.value.shape().dims(),
+        ", but the checkpoint gives it ", shape.dims());
+  }
+
+  const Node* node;
+  Tensor handle;
+  Variable::Watched before;
+};
 
 bool IsInitialized(Session& session, const Output& variable) try {
   Tensor value;
@@ -217,17 +269,7 @@ bool IsInitialized(Session& session, const Output& variable) try {
 
 // Whether the graph has variables, and none of them has a value.
 bool LacksWeights(Session& session) {
-  std::vector<Output> variables;
-  {
-    const Graph& graph = *session.graph();
-    const std::shared_lock lock(graph.mutex());
-    for (int id = 0; id < graph.num_nodes(); ++id) {
-      const std::string& op = graph.node(id)->op->name;
-      if (op == "VarHandleOp" || op == "VariableV2" || op == "Variable") {
-        variables.push_back({graph.node(id), 0});
-      }
-    }
-  }
+  const std::vector<Output> variables = VariableNodes(*session.graph());
   return !variables.empty() && std::ranges::none_of(variables, [&](const Output& variable) {
     return IsInitialized(session, variable);
   });
@@ -251,11 +293,13 @@ SavedModel LoadSavedModel(const std::string& directory, std::span<const std::str
   SavedModel model;
   const Setup setup = Import(directory, tags, *graph, model, meta_graph_def, /*keep_origin=*/true);
   model.session = std::make_unique<Session>(graph, options);
+  model.restorer = RestorerOf(setup);
   const std::string prefix = JoinPath(directory, "variables/variables");
   const bool has_checkpoint = PathExists(BundleIndexPath(prefix));
   try {
     if (setup.restore != nullptr && has_checkpoint) {
-      Restore(*model.session, setup, prefix, run_options);
+      Restore(*model.session, *model.restorer, prefix, run_options);
+      model.restorer->has_twins = FillTwinVariables(*model.session, *setup.restore);
     }
     if (setup.init != nullptr) {
       RunOnce(*model.session, setup.init, setup.assets, setup.asset_paths, run_options);
@@ -277,6 +321,30 @@ SavedModel ImportSavedModel(const std::string& directory, std::span<const std::s
   SavedModel model;
   Import(directory, tags, graph, model, nullptr, /*keep_origin=*/false);
   return model;
+}
+
+void RestoreAgain(Session& session, const SavedModel& model, const std::string& prefix) {
+  if (model.restorer == nullptr) {
+    Fail(Code::kFailedPrecondition, "the session is not that of a SavedModel with a restore op");
+  }
+  ModelRestorer& restorer = *model.restorer;
+  const std::scoped_lock turn(restorer.turn);
+  std::vector<EarlierValue> earlier;
+  for (const Output& variable : VariableNodes(*session.graph())) {
+    const Tensor handle = session.HandleOf(*variable.node);
+    earlier.push_back({variable.node, handle, handle.object<Variable>().Watch()});
+  }
+  try {
+    Restore(session, restorer, prefix, {});
+    for (const EarlierValue& each : earlier) each.RequireFit();
+  } catch (Error& error) {
+    for (const EarlierValue& each : earlier) {
+      if (each.was_replaced()) each.variable().Assign(each.before.value);
+    }
+    error.AddContext(StrCat("restoring '", prefix, "'"));
+    throw;
+  }
+  if (restorer.has_twins) FillTwinVariables(session, *restorer.op, /*again=*/true);
 }
 
 std::vector<std::vector<std::string>> SavedModelTagSets(const std::string& directory) {

@@ -36,6 +36,7 @@ struct Signature {
 };
 
 class ModelOrigin;
+struct ModelRestorer;
 
 struct SavedModel {
   // Throws NOT_FOUND, listing the keys that there are.
@@ -47,6 +48,7 @@ struct SavedModel {
   // In order of key, without the two that only name ops (`__saved_model_init_op` and `_train_op`).
   std::vector<Signature> signatures;
   std::shared_ptr<ModelOrigin> origin;  // What saving it again needs. Null from ImportSavedModel.
+  std::shared_ptr<ModelRestorer> restorer;  // Null too if the model has no restore op.
 };
 
 // Imports the MetaGraph that has exactly `tags` into `graph`, restores its variables and runs its
@@ -60,6 +62,11 @@ SavedModel LoadSavedModel(const std::string& directory, std::span<const std::str
 // The same without a session: nothing is restored or run.
 SavedModel ImportSavedModel(const std::string& directory, std::span<const std::string> tags,
                             Graph& graph);
+
+// Runs a loaded model's restore op on another checkpoint, while other threads may run the session.
+// If that fails, or gives a variable a shape that it cannot have, every variable gets its value
+// back. Tables that were restored before the failure stay so.
+void RestoreAgain(Session& session, const SavedModel& model, const std::string& prefix);
 
 // The tags of each MetaGraph, in the file's order.
 std::vector<std::vector<std::string>> SavedModelTagSets(const std::string& directory);

@@ -50,10 +50,14 @@ void ForEachTwin(Session& session, const Node& restore,
 
 }  // namespace
 
-void FillTwinVariables(Session& session, const Node& restore) {
-  ForEachTwin(session, restore, [](Variable& copy, Variable& original) {
-    if (copy.is_initialized() && !original.is_initialized()) original.Assign(copy.Read());
+bool FillTwinVariables(Session& session, const Node& restore, bool again) {
+  bool filled = false;
+  ForEachTwin(session, restore, [&](Variable& copy, Variable& original) {
+    if (!copy.is_initialized() || (original.is_initialized() && !again)) return;
+    original.Assign(copy.Read());
+    filled = true;
   });
+  return filled;
 }
 
 void RefreshTwinVariables(Session& session, const Node& restore) {

@@ -219,6 +219,12 @@ TF_CAPI_EXPORT void TN_WriteSavedModel(const char* directory, const TF_Buffer* m
  * the session. `directory` may be the one that it came from. */
 TF_CAPI_EXPORT void TN_SessionSave(TF_Session* session, const char* directory, TF_Status* status);
 
+/* Runs a loaded model's own restore op on another checkpoint with the same keys. An incremental one
+ * updates the embedding tables. Other threads may keep running the session, and see each variable
+ * before or after its change. After a failure, such as a missing key or a wrong shape, every
+ * variable has its earlier value again; tables that were restored by then stay so. */
+TF_CAPI_EXPORT void TN_SessionRestore(TF_Session* session, const char* prefix, TF_Status* status);
+
 /* ---- A session's variables ---- */
 
 typedef struct TN_Variables TN_Variables;
