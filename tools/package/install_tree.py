@@ -25,9 +25,11 @@ _PYTHON_SONAME = "libtenon-python.so"
 # Paths in bazel-bin.
 _LIBRARY = Path("c_api", _SONAME)
 _STUB = Path("c_api", _STUB_SONAME)
+_ARCHIVE = Path("c_api/libtenon.a")
 _COMMAND = Path("bindings/cli/tenon")
 _EXTENSION = Path("bindings/python/_native.so")
-LABELS = [f"//{path.parent}:{path.name}" for path in (_LIBRARY, _STUB, _COMMAND, _EXTENSION)]
+_PRODUCTS = (_LIBRARY, _STUB, _ARCHIVE, _COMMAND, _EXTENSION)
+LABELS = [f"//{path.parent}:{path.name}" for path in _PRODUCTS]
 
 _PKG_CONFIG = """\
 prefix=${{pcfiledir}}/../..
@@ -39,6 +41,7 @@ Description: {description}
 Version: {version}
 Cflags: -I${{includedir}}
 Libs: -L${{libdir}} -Wl,-rpath,${{libdir}} -l{name}
+Libs.private: -lstdc++ -lm -lpthread
 """
 
 
@@ -74,6 +77,8 @@ def write_native_tree(built: Path, prefix: Path) -> None:
     (lib / "libtensorflow.so").symlink_to(_SONAME)
     (lib / "libtenon.so").symlink_to(_SONAME)
     (lib / "libtensorflow_framework.so").symlink_to(_STUB_SONAME)
+    shutil.copyfile(built / _ARCHIVE, lib / _ARCHIVE.name)
+    (lib / "libtensorflow.a").symlink_to(_ARCHIVE.name)
 
     (lib / "pkgconfig").mkdir()
     for name, version in (("tenon", PROJECT["version"]), ("tensorflow", _TENSORFLOW_VERSION)):
