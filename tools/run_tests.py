@@ -48,10 +48,11 @@ def run_native() -> Counts:
     return sum(map(run_catch2, programs), Counts())
 
 
-def run_go() -> Counts:
-    # Go's cache does not know that results depend on the library, hence -count.
-    command = ["go", "test", "-race", "-count=1", "-json", "./..."]
-    result = subprocess.run(command, cwd=ROOT / "bindings/go", stdout=subprocess.PIPE, text=True)
+def run_go_module(folder: str, *flags: str, gogc: str = "100") -> Counts:
+    # Go's cache does not know that results depend on the library, hence -count. The compiler must
+    # not get GOGC, hence -exec.
+    command = ["go", "test", *flags, "-count=1", "-json", f"-exec=env GOGC={gogc}", "./..."]
+    result = subprocess.run(command, cwd=ROOT / folder, stdout=subprocess.PIPE, text=True)
     events = [json.loads(line) for line in result.stdout.splitlines() if line.startswith("{")]
     outcomes = {"pass": "passed", "fail": "failed", "skip": "skipped"}
     counts = Counts(
@@ -61,8 +62,16 @@ def run_go() -> Counts:
     )
     if result.returncode != 0:
         print("".join(event.get("Output", "") for event in events))
-    print(f"go: {describe(counts)}", flush=True)
+    print(f"{' '.join((folder, *flags))}: {describe(counts)}", flush=True)
     return with_exit_status(counts, result.returncode)
+
+
+def run_go() -> Counts:
+    return (
+        run_go_module("bindings/go", "-race", gogc="1")
+        # These count allocations, which the race detector disturbs.
+        + run_go_module("bindings/go", "-run=Memory|CrossesIntoC")
+    )
 
 
 def run_python() -> Counts:

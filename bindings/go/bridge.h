@@ -4,7 +4,9 @@
 
 #include <stdlib.h>
 
-#include "tenon/tenon.h"
+#include "tenon/eager.h"
+#include "tenon/graph.h"
+#include "tenon/train.h"
 
 enum { kInlineDims = 6 };
 
@@ -61,25 +63,34 @@ static inline TF_Status* FinishRun(TF_Status* status, TF_Tensor** tensors, Descr
   return NULL;
 }
 
-/* `tensors` holds the feeds, then room for the fetches. These return NULL on success, and otherwise
- * a status for the caller to delete. */
-static inline TF_Status* Run(TF_Session* session, const TF_Output* ends, TF_Tensor** tensors,
+/* `tensors` holds the feeds, then room for the fetches, and so do `ends` and `names`. These return
+ * NULL on success, and otherwise a status for the caller to delete. */
+static inline TF_Status* Run(TF_Session* session, const TN_RunOptions* options,
+                             const char* partial_run, const TF_Output* ends, TF_Tensor** tensors,
                              int num_feeds, DescribedTensor* results, int num_fetches,
                              TF_Operation** targets, int num_targets) {
+  const TF_Operation* const* nodes = (const TF_Operation* const*)targets;
   TF_Status* status = TF_NewStatus();
-  TF_SessionRun(session, NULL, ends, tensors, num_feeds, ends + num_feeds, tensors + num_feeds,
-                num_fetches, (const TF_Operation* const*)targets, num_targets, NULL, status);
+  if (partial_run != NULL) {
+    TF_SessionPRun(session, partial_run, ends, tensors, num_feeds, ends + num_feeds,
+                   tensors + num_feeds, num_fetches, nodes, num_targets, status);
+  } else {
+    TN_SessionRun(session, options, ends, tensors, num_feeds, ends + num_feeds, tensors + num_feeds,
+                  num_fetches, nodes, num_targets, status);
+  }
   return FinishRun(status, tensors + num_feeds, results, num_fetches);
 }
 
-static inline TF_Status* RunSignature(TF_Session* session, const TN_Signature* signature,
-                                      char** names, TF_Tensor** tensors, int num_feeds,
-                                      DescribedTensor* results, int num_fetches) {
-  /* NULL would stand for all of the signature's inputs. */
+static inline TF_Status* RunSignature(TF_Session* session, const TN_RunOptions* options,
+                                      const TN_Signature* signature, char** names,
+                                      TF_Tensor** tensors, int num_feeds, DescribedTensor* results,
+                                      int num_fetches) {
+  /* NULL would stand for all of the signature's. */
   static const char* const kNoNames[1] = {NULL};
+  const char* const* all = names != NULL ? (const char* const*)names : kNoNames;
   TF_Status* status = TF_NewStatus();
-  TN_SessionRunSignature(session, NULL, signature, names ? (const char* const*)names : kNoNames,
-                         tensors, num_feeds, NULL, tensors + num_feeds, num_fetches, status);
+  TN_SessionRunSignature(session, options, signature, all, tensors, num_feeds, all + num_feeds,
+                         tensors + num_feeds, num_fetches, status);
   return FinishRun(status, tensors + num_feeds, results, num_fetches);
 }
 

@@ -43,6 +43,16 @@ const (
 // String returns a name such as "float32".
 func (t DataType) String() string { return C.GoString(C.TN_DataTypeName(C.TF_DataType(t))) }
 
+// TypeOf returns the Go type that Tensor.Value gives for a tensor of this type and rank, or nil if
+// there is none.
+func TypeOf(dt DataType, shape []int64) reflect.Type {
+	typ := dt.elementType()
+	for i := 0; typ != nil && i < len(shape); i++ {
+		typ = reflect.SliceOf(typ)
+	}
+	return typ
+}
+
 var dataTypeOfKind = map[reflect.Kind]DataType{
 	reflect.Bool:       Bool,
 	reflect.Int8:       Int8,
@@ -61,8 +71,10 @@ var dataTypeOfKind = map[reflect.Kind]DataType{
 }
 
 // elementType returns the Go type with the layout of t's elements, or nil if there is none.
-func (t DataType) elementType() reflect.Type {
-	var zero any
+func (t DataType) elementType() reflect.Type { return reflect.TypeOf(t.zero()) }
+
+// zero returns a value of that type, or nil.
+func (t DataType) zero() (zero any) {
 	switch t {
 	case Bool:
 		zero = false
@@ -93,5 +105,5 @@ func (t DataType) elementType() reflect.Type {
 	case String:
 		zero = ""
 	}
-	return reflect.TypeOf(zero)
+	return zero
 }

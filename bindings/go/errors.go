@@ -3,7 +3,10 @@ package tenon
 // #include "bridge.h"
 import "C"
 
-import "fmt"
+import (
+	"context"
+	"fmt"
+)
 
 // Code is the kind of a failure. Test for one with errors.Is(err, tenon.NotFound).
 type Code int
@@ -41,6 +44,12 @@ func (c Code) Error() string {
 	return codeNames[c]
 }
 
+// Is makes Cancelled match context.Canceled, and DeadlineExceeded context.DeadlineExceeded.
+func (c Code) Is(target error) bool {
+	return (c == Cancelled && target == context.Canceled) ||
+		(c == DeadlineExceeded && target == context.DeadlineExceeded)
+}
+
 // Error is the type of this package's errors, apart from those of a caller's reader or writer.
 type Error struct {
 	Code    Code
@@ -57,6 +66,14 @@ func errorf(code Code, format string, args ...any) error {
 }
 
 func errClosed(what string) error { return errorf(FailedPrecondition, "the %s is closed", what) }
+
+// errStopped is the error of a run whose context is done.
+func errStopped(ctx context.Context) error {
+	if ctx.Err() == context.DeadlineExceeded {
+		return errorf(DeadlineExceeded, "the run's deadline has passed")
+	}
+	return errorf(Cancelled, "the run was cancelled")
+}
 
 // takeError deletes status, which may be nil, and returns its error if it has one.
 func takeError(status *C.TF_Status) error {
@@ -75,4 +92,13 @@ func check(call func(*C.TF_Status)) error {
 	status := C.TF_NewStatus()
 	call(status)
 	return takeError(status)
+}
+
+// use is check for a call that needs one object open. The error for a closed one calls it what.
+func use(object *lifetime, what string, call func(*C.TF_Status)) error {
+	if !object.acquire() {
+		return errClosed(what)
+	}
+	defer object.release()
+	return check(call)
 }

@@ -4,7 +4,10 @@ package tenon
 import "C"
 
 import (
+	"io"
 	"runtime"
+	"strconv"
+	"strings"
 	"unsafe"
 )
 
@@ -70,6 +73,38 @@ func (g *Graph) ImportWithOptions(def []byte, options GraphImportOptions) error 
 	return check(func(status *C.TF_Status) { C.TF_GraphImportGraphDef(g.c, buffer, native, status) })
 }
 
+// WriteTo writes the graph as a serialised GraphDef.
+func (g *Graph) WriteTo(w io.Writer) (int64, error) {
+	if !g.acquire() {
+		return 0, errClosed("graph")
+	}
+	buffer := C.TF_NewBuffer()
+	defer C.TF_DeleteBuffer(buffer)
+	err := check(func(status *C.TF_Status) { C.TF_GraphToGraphDef(g.c, buffer, status) })
+	g.release()
+	if err != nil {
+		return 0, err
+	}
+	// A copy, for the writer might keep it.
+	written, err := w.Write(append([]byte{}, unsafe.Slice((*byte)(buffer.data), buffer.length)...))
+	return int64(written), err
+}
+
+// Output returns the tensor with a name such as "dense/BiasAdd:0", as in TensorInfo. A name without
+// an index means the operation's first output.
+func (g *Graph) Output(name string) (Output, error) {
+	node, number, hasIndex := strings.Cut(name, ":")
+	if !hasIndex {
+		number = "0"
+	}
+	op := g.Operation(node)
+	index, err := strconv.Atoi(number)
+	if err != nil || index < 0 || index >= op.NumOutputs() {
+		return Output{}, errorf(NotFound, "the graph has no tensor named %q", name)
+	}
+	return op.Output(index), nil
+}
+
 // Operation returns the operation of that name, or nil if there is none.
 func (g *Graph) Operation(name string) *Operation {
 	if !g.acquire() {
@@ -124,4 +159,28 @@ func (g *Graph) requireOwn(op *Operation, what string) error {
 		return errorf(InvalidArgument, "%s is operation %q of another graph", what, op.Name())
 	}
 	return nil
+}
+
+// nativeOutputs checks that all of outputs are the graph's.
+func (g *Graph) nativeOutputs(outputs []Output, what string) ([]C.TF_Output, error) {
+	natives := make([]C.TF_Output, len(outputs))
+	for i, output := range outputs {
+		if err := g.requireOwn(output.Op, what); err != nil {
+			return nil, err
+		}
+		natives[i] = output.c()
+	}
+	return natives, nil
+}
+
+// nativeOperations checks that all of ops are the graph's.
+func (g *Graph) nativeOperations(ops []*Operation, what string) ([]*C.TF_Operation, error) {
+	natives := make([]*C.TF_Operation, len(ops))
+	for i, op := range ops {
+		if err := g.requireOwn(op, what); err != nil {
+			return nil, err
+		}
+		natives[i] = op.c
+	}
+	return natives, nil
 }

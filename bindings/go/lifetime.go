@@ -33,3 +33,31 @@ func (l *lifetime) close(free func()) {
 		free()
 	}
 }
+
+// held keeps objects open, for a call that needs many.
+type held []*lifetime
+
+// add reports whether the object is open.
+func (h *held) add(l *lifetime) bool {
+	if !l.acquire() {
+		return false
+	}
+	*h = append(*h, l)
+	return true
+}
+
+func (h *held) release() {
+	for i, l := range *h {
+		l.release()
+		(*h)[i] = nil
+	}
+	*h = (*h)[:0]
+}
+
+// tensor adds t, unless it is nil or closed. The error calls it the tensor for name.
+func (h *held) tensor(t *Tensor, name string) error {
+	if t == nil || !h.add(&t.lifetime) {
+		return errBadFeed(t, name)
+	}
+	return nil
+}

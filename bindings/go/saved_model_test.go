@@ -1,6 +1,7 @@
 package tenon
 
 import (
+	"context"
 	"errors"
 	"runtime"
 	"runtime/debug"
@@ -41,6 +42,21 @@ func TestRunBySignature(t *testing.T) {
 	expectEqual(t, outputs["y"].Value(), texts)
 	_, err := model.Run("subtract", nil)
 	expectError(t, err, FailedPrecondition, "closed")
+}
+
+func TestRunInto(t *testing.T) {
+	model, ctx := load(t, "sampler"), context.Background()
+	x := tensor([][]float32{{1, 1, 1}})
+	inputs, outputs := map[string]*Tensor{"x": x}, map[string]*Tensor{"largest": nil}
+	expectEqual(t, model.RunInto(ctx, "serving_default", inputs, outputs), nil)
+	largest := outputs["largest"]
+	expectEqual(t, []any{len(outputs), largest.Value()}, []any{1, []int64{1}})
+
+	outputs["typo"] = nil
+	expectError(t, model.RunInto(ctx, "serving_default", inputs, outputs), InvalidArgument, "typo", "largest")
+	expectEqual(t, largest.Value(), []int64{1})
+	expectEqual(t, model.RunInto(ctx, "serving_default", inputs, map[string]*Tensor{"y": x}), nil)
+	expectEqual(t, x.Value(), [][]float32{{9.5, 11.5}})
 }
 
 func TestWrongNamesListTheRightOnes(t *testing.T) {

@@ -4,6 +4,7 @@ package tenon
 import "C"
 
 import (
+	"context"
 	"runtime"
 	"sort"
 	"unsafe"
@@ -12,8 +13,10 @@ import (
 // Session runs a graph, and holds the values of its variables and tables.
 type Session struct {
 	lifetime
-	c     *C.TF_Session
-	graph *Graph
+	c        *C.TF_Session
+	graph    *Graph
+	queue    queue
+	trainers nativeTrainers
 }
 
 // SessionOptions configures a session. A nil pointer means the defaults.
@@ -24,6 +27,9 @@ type SessionOptions struct {
 	Config []byte
 	// Threads, if positive, is the most threads that one run uses. The default is every core.
 	Threads int
+	// MaxRuns, if positive, is the most runs of the session that are under way at once. Others wait
+	// their turn without an OS thread. The default is twice GOMAXPROCS, and at least 8.
+	MaxRuns int
 }
 
 // withNative calls create with the native form of the options, and returns the error that it sets.
@@ -61,52 +67,64 @@ func NewSession(graph *Graph, options *SessionOptions) (*Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	return adoptSession(session, graph), nil
+	return adoptSession(session, graph, options), nil
 }
 
-func adoptSession(native *C.TF_Session, graph *Graph) *Session {
-	s := &Session{lifetime: lifetime{open: true}, c: native, graph: graph}
+func adoptSession(native *C.TF_Session, graph *Graph, options *SessionOptions) *Session {
+	maxRuns := 0
+	if options != nil {
+		maxRuns = options.MaxRuns
+	}
+	s := &Session{lifetime: lifetime{open: true}, c: native, graph: graph, queue: newQueue(maxRuns)}
 	runtime.SetFinalizer(s, (*Session).Close)
 	return s
 }
 
 // Run feeds tensors to the graph, runs targets, and returns a new tensor for each of fetches.
 func (s *Session) Run(feeds map[Output]*Tensor, fetches []Output, targets []*Operation) ([]*Tensor, error) {
+	return s.run(context.Background(), nil, feeds, fetches, targets)
+}
+
+// RunContext is Run, and stops between two steps, inside loops too, once ctx is done.
+func (s *Session) RunContext(ctx context.Context, feeds map[Output]*Tensor, fetches []Output, targets []*Operation) ([]*Tensor, error) {
+	return s.run(ctx, nil, feeds, fetches, targets)
+}
+
+func (s *Session) run(ctx context.Context, partialRun *C.char, feeds map[Output]*Tensor, fetches []Output, targets []*Operation) ([]*Tensor, error) {
 	if !s.acquire() {
 		return nil, errClosed("session")
 	}
 	defer s.release()
+	call := newCall()
+	defer call.finish()
 
 	fed, err := s.sortedFeeds(feeds)
 	if err != nil {
 		return nil, err
 	}
-	ends := make([]C.TF_Output, 0, len(feeds)+len(fetches))
-	call := newCall(len(feeds), len(fetches))
-	defer call.release()
 	for _, feed := range fed {
 		if !call.feed(feed.value) {
 			return nil, errBadFeed(feed.value, feed.output.Op.Name())
 		}
-		ends = append(ends, feed.output.c())
+		call.ends = append(call.ends, feed.output.c())
 	}
 	for _, fetch := range fetches {
 		if err := s.graph.requireOwn(fetch.Op, "a fetch"); err != nil {
 			return nil, err
 		}
-		ends = append(ends, fetch.c())
+		call.fetch()
+		call.ends = append(call.ends, fetch.c())
 	}
-	nodes := make([]*C.TF_Operation, len(targets))
-	for i, target := range targets {
-		if err := s.graph.requireOwn(target, "a target"); err != nil {
-			return nil, err
-		}
-		nodes[i] = target.c
+	nodes, err := s.graph.nativeOperations(targets, "a target")
+	if err != nil {
+		return nil, err
 	}
 
-	status := C.Run(s.c, first(ends), first(call.tensors), C.int(len(feeds)),
-		first(call.results), C.int(len(fetches)), first(nodes), C.int(len(nodes)))
-	if err := takeError(status); err != nil {
+	err = s.queue.run(ctx, func(options *C.TN_RunOptions) *C.TF_Status {
+		return C.Run(s.c, options, partialRun, first(call.ends), first(call.tensors), C.int(len(fed)),
+			first(call.results), C.int(len(fetches)), first(nodes), C.int(len(nodes)))
+	})
+	if err != nil {
 		return nil, err
 	}
 	results := make([]*Tensor, len(fetches))
@@ -116,10 +134,20 @@ func (s *Session) Run(feeds map[Output]*Tensor, fetches []Output, targets []*Ope
 	return results, nil
 }
 
-// Close waits for running calls, and frees the variables and tables.
+// ListDevices returns the devices that the session's operations may name.
+func (s *Session) ListDevices() ([]Device, error) {
+	if !s.acquire() {
+		return nil, errClosed("session")
+	}
+	defer s.release()
+	return listDevices(func(status *C.TF_Status) *C.TF_DeviceList { return C.TF_SessionListDevices(s.c, status) })
+}
+
+// Close waits for running calls, and frees the variables, tables and trainers.
 func (s *Session) Close() (err error) {
 	s.close(func() {
 		runtime.SetFinalizer(s, nil)
+		s.trainers.freeAll()
 		err = check(func(status *C.TF_Status) { C.TF_DeleteSession(s.c, status) })
 	})
 	return err
@@ -149,42 +177,4 @@ func (s *Session) sortedFeeds(feeds map[Output]*Tensor) ([]feed, error) {
 		})
 	}
 	return sorted, nil
-}
-
-// call holds the tensors of one run, and keeps its feeds open.
-type call struct {
-	held    []*Tensor
-	tensors []*C.TF_Tensor // The feeds, then room for the fetches.
-	results []C.DescribedTensor
-}
-
-func newCall(numFeeds, numFetches int) call {
-	return call{
-		held:    make([]*Tensor, 0, numFeeds),
-		tensors: make([]*C.TF_Tensor, numFeeds+numFetches),
-		results: make([]C.DescribedTensor, numFetches),
-	}
-}
-
-// feed adds the next feed, unless it is nil or closed.
-func (c *call) feed(t *Tensor) bool {
-	if t == nil || !t.acquire() {
-		return false
-	}
-	c.tensors[len(c.held)] = t.c
-	c.held = append(c.held, t)
-	return true
-}
-
-func (c *call) release() {
-	for _, t := range c.held {
-		t.release()
-	}
-}
-
-func errBadFeed(t *Tensor, name string) error {
-	if t == nil {
-		return errorf(InvalidArgument, "the tensor for %q is nil", name)
-	}
-	return errorf(FailedPrecondition, "the tensor for %q is closed", name)
 }

@@ -9,6 +9,7 @@ import (
 	"math"
 	"reflect"
 	"runtime"
+	"strings"
 	"sync/atomic"
 	"unsafe"
 )
@@ -20,6 +21,7 @@ type Tensor struct {
 	data  []byte // In native memory.
 	dtype DataType
 	shape []int64
+	dims  [4]int64 // Holds a short shape, which saves an allocation.
 }
 
 // NewTensor copies a Go value into a new tensor. The value is a bool, a string or a number of fixed
@@ -38,12 +40,12 @@ func NewTensor(value any) (*Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	if dtype != String {
-		copyNumbers(tensor.data, root)
-	} else if !tensor.writeStrings(root) {
-		tensor.Close()
-		return nil, errorf(ResourceExhausted, "out of memory for the strings of a tensor")
+	if dtype == String {
+		texts := make([]string, 0, elementCount(shape))
+		eachLeaf(root, func(leaf reflect.Value) { texts = append(texts, leaf.String()) })
+		return tensor.withStrings(texts)
 	}
+	copyNumbers(tensor.data, root)
 	runtime.KeepAlive(tensor)
 	return tensor, nil
 }
@@ -63,6 +65,21 @@ func ReadTensor(dataType DataType, shape []int64, r io.Reader) (*Tensor, error) 
 		return nil, fmt.Errorf("reading the %d bytes of %v%v: %w", size, dataType, shape, err)
 	}
 	return tensor, nil
+}
+
+// NewSessionHandle returns a tensor for the string that the op GetSessionHandle gave. Fed in place of
+// any tensor, it stands for the one that the session keeps, as the result of GetSessionHandleV2 does.
+func NewSessionHandle(handle string) (*Tensor, error) {
+	text := (*C.char)(unsafe.Pointer(first([]byte(handle))))
+	return makeTensor(func(status *C.TF_Status) *C.TF_Tensor {
+		return C.TN_NewSessionHandleTensor(text, C.size_t(len(handle)), status)
+	})
+}
+
+// makeTensor adopts what create returns.
+func makeTensor(create func(*C.TF_Status) *C.TF_Tensor) (tensor *Tensor, err error) {
+	err = check(func(status *C.TF_Status) { tensor = adoptIfAny(create(status)) })
+	return tensor, err
 }
 
 // DataType returns the type of the elements.
@@ -152,12 +169,21 @@ func noteAllocation(bytes int64) {
 
 // adopt takes ownership of a native tensor.
 func adopt(described *C.DescribedTensor) *Tensor {
-	t := &Tensor{
-		lifetime: lifetime{open: true},
-		c:        described.tensor,
-		data:     unsafe.Slice((*byte)(described.data), described.bytes),
-		dtype:    DataType(described.dtype),
-		shape:    make([]int64, described.rank),
+	t := &Tensor{}
+	t.take(described)
+	return t
+}
+
+// take makes t, which is closed and which no other goroutine uses, own a native tensor.
+func (t *Tensor) take(described *C.DescribedTensor) {
+	t.open = true
+	t.c = described.tensor
+	t.data = unsafe.Slice((*byte)(described.data), described.bytes)
+	t.dtype = DataType(described.dtype)
+	if rank := int(described.rank); rank <= len(t.dims) {
+		t.shape = t.dims[:rank:rank]
+	} else if rank != len(t.shape) {
+		t.shape = make([]int64, rank)
 	}
 	for i := range t.shape {
 		if i < C.kInlineDims {
@@ -168,7 +194,6 @@ func adopt(described *C.DescribedTensor) *Tensor {
 	}
 	runtime.SetFinalizer(t, (*Tensor).Close)
 	noteAllocation(int64(len(t.data)))
-	return t
 }
 
 func allocate(dtype DataType, shape []int64) (*Tensor, error) {
@@ -207,23 +232,26 @@ func requirePlain(dtype DataType) error {
 	return nil
 }
 
-func (t *Tensor) writeStrings(root reflect.Value) bool {
-	sizes := make([]C.size_t, 0, elementCount(t.shape))
-	var joined []byte
-	eachLeaf(root, func(leaf reflect.Value) {
-		sizes = append(sizes, C.size_t(leaf.Len()))
-		joined = append(joined, leaf.String()...)
-	})
-	text := (*C.char)(unsafe.Pointer(first(joined)))
-	return bool(C.WriteStrings(unsafe.Pointer(first(t.data)), text, first(sizes), C.size_t(len(sizes))))
+// withStrings fills a new tensor and returns it, or closes it if that fails.
+func (t *Tensor) withStrings(texts []string) (*Tensor, error) {
+	sizes := make([]C.size_t, len(texts))
+	for i, text := range texts {
+		sizes[i] = C.size_t(len(text))
+	}
+	joined := (*C.char)(unsafe.Pointer(first([]byte(strings.Join(texts, "")))))
+	if !C.WriteStrings(unsafe.Pointer(first(t.data)), joined, first(sizes), C.size_t(len(sizes))) {
+		t.Close()
+		return nil, errorf(ResourceExhausted, "out of memory for the strings of a tensor")
+	}
+	return t, nil
 }
 
 func (t *Tensor) readStrings() []string {
 	views := make([]C.TF_StringView, elementCount(t.shape))
 	C.ViewStrings(unsafe.Pointer(first(t.data)), first(views), C.size_t(len(views)))
-	strings := make([]string, len(views))
+	texts := make([]string, len(views))
 	for i, view := range views {
-		strings[i] = string(unsafe.Slice((*byte)(unsafe.Pointer(view.data)), view.len))
+		texts[i] = string(unsafe.Slice((*byte)(unsafe.Pointer(view.data)), view.len))
 	}
-	return strings
+	return texts
 }
