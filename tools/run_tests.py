@@ -71,6 +71,7 @@ def run_go() -> Counts:
         run_go_module("bindings/go", "-race", gogc="1")
         # These count allocations, which the race detector disturbs.
         + run_go_module("bindings/go", "-run=Memory|CrossesIntoC")
+        + run_go_module("examples/server")
     )
 
 
