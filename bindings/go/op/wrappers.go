@@ -2013,8 +2013,8 @@ func ExtractGlimpseV2(scope *Scope, input tf.Output, size tf.Output, offsets tf.
 
 // ExtractImagePatches adds the op of that name.
 // padding: One of "SAME", "VALID".
-func ExtractImagePatches(scope *Scope, images tf.Output, strides []int64, rates []int64, ksizes []int64, padding string) (patches tf.Output) {
-	return scope.add("ExtractImagePatches", attrs{"strides": strides, "rates": rates, "ksizes": ksizes, "padding": padding}, images).next()
+func ExtractImagePatches(scope *Scope, images tf.Output, ksizes []int64, strides []int64, rates []int64, padding string) (patches tf.Output) {
+	return scope.add("ExtractImagePatches", attrs{"ksizes": ksizes, "strides": strides, "rates": rates, "padding": padding}, images).next()
 }
 
 // ExtractJpegShapeAttr is an optional attribute of ExtractJpegShape.

@@ -75,8 +75,8 @@ func readOp(native *C.TN_OpInfo) opInfo {
 			op.required = append(op.required, read)
 		}
 	}
-	if op.name == "ExtractImagePatches" { // TensorFlow's package takes the padding last.
-		sort.SliceStable(op.required, func(i, j int) bool { return op.required[j].name == "padding" })
+	if op.name == "ExtractImagePatches" { // TensorFlow's package takes the window's size first.
+		sort.SliceStable(op.required, func(i, j int) bool { return op.required[i].name == "ksizes" })
 	}
 	return op
 }
