@@ -20,6 +20,7 @@ from typing import Any
 
 import checkpoints
 import embeddings
+import go_api
 import numpy as np
 import provision
 import python_api
@@ -36,6 +37,7 @@ SUITES = {
     "python": python_api.measure,
     "checkpoints": checkpoints.measure,
     "embeddings": embeddings.measure,
+    "go": go_api.measure,
 }
 ONNX_PEERS = ("onnxruntime", "openvino")
 MEASURES = ("latency", "batch", "throughput", "load")
