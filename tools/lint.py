@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import tidy
@@ -35,7 +36,7 @@ def go_vet() -> bool:
 def main() -> int:
     os.chdir(ROOT)
     native = sources("*.c", "*.cc", "*.h")
-    checks = {
+    checks: dict[str, Callable[[], bool]] = {
         "clang-format": lambda: succeeds("clang-format-19", "--dry-run", "--Werror", *native),
         "gofmt": gofmt,
         "go vet": go_vet,
