@@ -1,6 +1,7 @@
 #include "core/embedding/checkpoint.h"
 
 #include <set>
+#include <sstream>
 
 namespace tenon::embedding {
 namespace {
@@ -26,7 +27,29 @@ std::optional<std::pair<size_t, size_t>> FindNumbered(std::string_view name,
   return std::pair(begin, end);
 }
 
+// Empty unless `spec` has a run for each child of a hash table, and one more.
+std::vector<RowRun> ParseRuns(const std::string& spec, const TableOptions& options) {
+  std::istringstream words(spec);
+  std::string word;
+  if (!options.is_hash_table || !(words >> word) || word != "rows") return {};
+  std::vector<RowRun> runs(options.children.size() + 1);
+  for (RowRun& run : runs) {
+    if (!(words >> run.first >> run.total)) return {};
+  }
+  return words >> word ? std::vector<RowRun>() : runs;
+}
+
 }  // namespace
+
+std::string RowRun::Slice(int64_t count, const Shape& row) const {
+  std::string dims = StrCat(total);
+  std::string extents = StrCat(first, ",", count);
+  for (const Dim dim : row) {
+    dims += StrCat(" ", dim);
+    extents += ":-";
+  }
+  return StrCat(dims, " ", extents);
+}
 
 Part::Part(EmbeddingVariable& variable, std::string_view name, const Share& share)
     : variable(&variable), share(share) {
@@ -66,10 +89,12 @@ Parts PartsOf(std::span<const Saveable::Member> group) {
   Parts all;
   for (const Saveable::Member& member : group) {
     auto& variable = static_cast<EmbeddingVariable&>(*member.resource);
-    Require(member.spec.empty() || member.spec == "merge", "the table '", member.name,
-            "' cannot be stored as the slice '", member.spec, "'");
-    all.merge = all.merge || !member.spec.empty();
-    all.parts.emplace_back(variable, member.name, variable.table().options().share);
+    const TableOptions& options = variable.table().options();
+    Part& part = all.parts.emplace_back(variable, member.name, options.share);
+    part.runs = ParseRuns(member.spec, options);
+    Require(member.spec.empty() || member.spec == "merge" || !part.runs.empty(), "the table '",
+            member.name, "' cannot be stored as the slice '", member.spec, "'");
+    all.merge = all.merge || member.spec == "merge";
   }
   return all;
 }

@@ -12,6 +12,15 @@
 
 namespace tenon::embedding {
 
+// Where some of a hash table's rows lie among all of them.
+struct RowRun {
+  // The slice of a tensor that has a `row` for each key.
+  std::string Slice(int64_t count, const Shape& row) const;
+
+  int64_t first = 0;
+  int64_t total = 0;
+};
+
 // A column of a table, under its name in a checkpoint.
 struct Part {
   // `name` is the part's own, as in "emb/part_1/Adagrad", or that of the whole: "emb/Adagrad".
@@ -30,9 +39,13 @@ struct Part {
   std::string before;
   std::string after;
   bool is_numbered = false;
+  // For a hash table whose other shards go to other bundles: a run for each child, and a last one
+  // for the keys that are no child's.
+  std::vector<RowRun> runs;
 };
 
-// A member's spec is empty, or "merge" to restore a hash table without emptying it.
+// A member's spec is empty, "merge" to restore a hash table without emptying it, or
+// "rows <first> <total> ..." to save one shard of it as slices.
 struct Parts {
   std::vector<Part> parts;
   bool merge = false;

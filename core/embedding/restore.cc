@@ -13,6 +13,9 @@ constexpr int64_t kChunkBytes = 1 << 20;
 struct Source {
   RowEntries entries;
   int64_t key_offset = 0;  // Packs a child's keys.
+  // Set where it is one slice of its entries.
+  std::optional<RowRun> run = {};
+  int64_t count = 0;
 };
 
 // The rows of a chunk that belong to one part.
@@ -130,13 +133,32 @@ class Whole {
     }
   }
 
+  void AddHashTableSources(const std::string& name, int64_t key_offset) {
+    const RowEntries entries = RowEntries::OfHashTable(name);
+    const StoredTensor keys = reader_.Describe(entries.keys);
+    const std::vector<TensorSlice> slices = reader_.SlicesOf(entries.keys);
+    if (slices.empty()) return rows_.push_back({entries, key_offset});
+    Require(keys.shape.rank() == 1, "'", entries.keys, "' must be a vector");
+    std::map<int64_t, int64_t> counts;
+    for (const TensorSlice& slice : slices) counts[slice.start(0)] += slice.shape()[0];
+    int64_t next = 0;
+    for (const auto& [first, count] : counts) {
+      if (first != next) break;
+      rows_.push_back({entries, key_offset, RowRun{first, keys.shape[0]}, count});
+      next += count;
+    }
+    if (next != keys.shape[0]) {
+      Fail(Code::kDataLoss, "the slices of '", entries.keys, "' do not cover it once");
+    }
+  }
+
   void FindHashTableSources() {
     names_ = {parts_[0].WholeName()};
-    if (Has(names_[0])) rows_.push_back({RowEntries::OfHashTable(names_[0])});
+    if (Has(names_[0])) AddHashTableSources(names_[0], 0);
     for (int64_t child = 0; child < std::ssize(options_.children); ++child) {
       const std::string name = parts_[0].ChildName(options_.children[child]);
       if (Has(name)) {
-        rows_.push_back({RowEntries::OfHashTable(name), child << kChildShift});
+        AddHashTableSources(name, child << kChildShift);
         found_children_.push_back(child);
       } else if (!merge_ && !restore_.allow_missing) {
         Fail(Code::kNotFound, "the checkpoint has no table '", name, "', a child of '", names_[0],
@@ -206,12 +228,15 @@ class Whole {
             bool keys_only = false) const {
     const RowEntries& entries = source.entries;
     if (IsForOthers(entries)) return;
-    EntryReader keys = reader_.Open({entries.keys, first_.key_dtype()});
+    const auto slice = [&](const Shape& row) {
+      return source.run ? source.run->Slice(source.count, row) : std::string();
+    };
+    EntryReader keys = reader_.Open({entries.keys, first_.key_dtype(), slice({})});
     Require(keys.shape().rank() == 1, "'", entries.keys, "' must be a vector");
     const auto open = [&](const std::string& name, DType dtype, const Shape& row, bool is_needed) {
       std::optional<EntryReader> entry;
       if (keys_only || name.empty() || (!is_needed && !Has(name))) return entry;
-      entry.emplace(reader_.Open({name, dtype}));
+      entry.emplace(reader_.Open({name, dtype, slice(row)}));
       if (!is_needed && entry->rows_left() == 0) return std::optional<EntryReader>();
       const Shape expected = Concat(keys.shape(), row);
       Require(entry->shape() == expected, "'", name, "' has shape ", entry->shape(),

@@ -21,6 +21,8 @@ class Saver {
         writer_(writer) {}
 
   void Save(const std::string& name, Kind kind, int64_t number) {
+    const bool is_sliced = !parts_[0]->runs.empty();
+    Require(!is_sliced || kind != Kind::kIncremental, "an increment cannot be stored in slices");
     if (kind == Kind::kIncremental) {
       SaveIncrement(name);
     } else if (options_.is_hash_table) {
@@ -28,11 +30,13 @@ class Saver {
     } else {
       SaveVariable(name);
     }
+    if (!writes_shared_entries()) return;
     if (kind != Kind::kIncremental) {
       writer_.Add(StrCat(name, kInitialSuffix), HeldOf(*parts_[0]).initial(first_.column()));
     }
     if (first_.column() != 0) return;
-    Table::History all{0, 0, number};
+    // Shards that are elsewhere may have news.
+    Table::History all{0, is_sliced ? number : 0, number};
     for (const Part* part : parts_) {
       const Table::History history = HeldOf(*part).HistoryAt(number);
       all = {std::max(all.base, history.base), std::max(all.settled, history.settled), number};
@@ -46,6 +50,10 @@ class Saver {
   using Rows = FunctionRef<void(HeldTable&, std::optional<int> column, Visit visit)>;
 
   HeldTable& HeldOf(const Part& part) const { return held_.at(&part.variable->table()); }
+
+  bool writes_shared_entries() const {
+    return parts_[0]->runs.empty() || parts_[0]->share.first_bucket == 0;
+  }
 
   void SaveVariable(const std::string& name) {
     Write(RowEntries::Full(name), [](HeldTable& held, std::optional<int> column, Visit visit) {
@@ -75,8 +83,12 @@ class Saver {
         });
       };
       const bool is_own = child == count;
+      const RowRun* run = parts_[0]->runs.empty() ? nullptr : &parts_[0]->runs[child];
+      const bool is_listed = !is_own || count == 0;
+      if (run != nullptr && run->total == 0) run = nullptr;
       Write(RowEntries::OfHashTable(is_own ? name : parts_[0]->ChildName(options_.children[child])),
-            rows, /*even_if_empty=*/!is_own || count == 0);
+            rows, /*even_if_empty=*/is_listed && run == nullptr && writes_shared_entries(),
+            /*pads_metadata=*/false, run);
     }
   }
 
@@ -93,7 +105,7 @@ class Saver {
   }
 
   void Write(const RowEntries& entries, Rows rows, bool even_if_empty = true,
-             bool pads_metadata = false) {
+             bool pads_metadata = false, const RowRun* run = nullptr) {
     std::vector<int64_t> offsets(kGroups + 1);
     for (const Part* part : parts_) {
       rows(HeldOf(*part), std::nullopt,
@@ -108,7 +120,8 @@ class Saver {
 
     const auto begin = [&](const std::string& name, DType dtype, const Shape& row, bool is_kept) {
       if (name.empty()) return static_cast<EntryWriter*>(nullptr);
-      EntryWriter& entry = writer_.Begin(name, dtype, Concat({is_kept ? count : 0}, row));
+      EntryWriter& entry = writer_.Begin(name, dtype, Concat({is_kept ? count : 0}, row),
+                                         run == nullptr ? "" : run->Slice(count, row));
       return is_kept ? &entry : nullptr;
     };
     const bool shares_keys = options_.is_hash_table && writer_.Has(entries.keys);

@@ -231,6 +231,15 @@ proto::BundleEntryProto BundleReader::EntryFor(const TensorRequest& request) con
   return entry;
 }
 
+std::vector<TensorSlice> BundleReader::SlicesOf(std::string_view name) const {
+  const proto::BundleEntryProto entry = index_.Entry(name);
+  std::vector<TensorSlice> slices;
+  for (const auto& slice : entry.slices()) {
+    slices.push_back(TensorSlice::FromMessage(slice, FromProto(entry.shape())));
+  }
+  return slices;
+}
+
 EntryReader BundleReader::Open(const TensorRequest& request) try {
   proto::BundleEntryProto entry = EntryFor(request);
   if (!entry.slices().empty()) {

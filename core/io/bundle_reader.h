@@ -11,6 +11,7 @@
 #include "core/base/tensor.h"
 #include "core/io/bundle_format.h"
 #include "core/io/entry_reader.h"
+#include "core/io/tensor_slice.h"
 
 namespace tenon {
 
@@ -35,6 +36,8 @@ class BundleReader {
   // In order, without the keys of slices.
   std::vector<std::string_view> Names() const;
   std::optional<StoredTensor> Find(std::string_view name) const;
+  // Empty unless it is stored in slices.
+  std::vector<TensorSlice> SlicesOf(std::string_view name) const;
   // Tensors that are stored byte for byte the same share their elements.
   std::vector<Tensor> Read(std::span<const TensorRequest> requests);
   // A slice must be exactly one that was stored.

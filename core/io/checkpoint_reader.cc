@@ -40,6 +40,10 @@ std::vector<Tensor> CheckpointReader::Read(std::span<const TensorRequest> reques
   return bundle_ ? bundle_->Read(requests) : v1_->Read(requests);
 }
 
+std::vector<TensorSlice> CheckpointReader::SlicesOf(std::string_view name) const {
+  return bundle_ ? bundle_->SlicesOf(name) : std::vector<TensorSlice>();
+}
+
 EntryReader CheckpointReader::Open(const TensorRequest& request) {
   if (bundle_) return bundle_->Open(request);
   Fail(Code::kUnimplemented, "'", prefix_, "' is a V1 checkpoint, which cannot be read in chunks");

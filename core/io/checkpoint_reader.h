@@ -30,6 +30,8 @@ class CheckpointReader {
   // Throws NOT_FOUND.
   StoredTensor Describe(std::string_view name) const;
 
+  // Empty unless a bundle stores it in slices.
+  std::vector<TensorSlice> SlicesOf(std::string_view name) const;
   std::vector<Tensor> Read(std::span<const TensorRequest> requests);
   Tensor Read(const TensorRequest& request) { return Read({&request, 1})[0]; }
   // Reads in chunks. Only bundles allow it.

@@ -26,6 +26,7 @@ class TensorSlice {
 
   const Shape& full_shape() const { return full_shape_; }
   Shape shape() const;
+  int64_t start(int axis) const { return extents_[axis].start; }
   bool is_whole() const { return shape() == full_shape_; }
   // The key under which a checkpoint stores this part of the tensor `name`.
   std::string Key(std::string_view name) const;
