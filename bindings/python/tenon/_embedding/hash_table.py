@@ -8,10 +8,12 @@ from typing import Any, Self
 from tenon import dtypes, raw_ops
 from tenon._core import context
 from tenon._core.convert import convert_to_tensor
+from tenon._core.indexed_slices import IndexedSlices
 from tenon._core.shapes import TensorShape
 from tenon._core.tensor import Tensor
 from tenon._core.trackable import Trackable
 from tenon._core.variable import Variable, VariableSynchronization
+from tenon._embedding import placement
 from tenon._embedding.options import CacheStrategy, cap_attrs, count
 from tenon._embedding.table import Item, Parted, Stored, Table, initial_rows, limit_norm
 from tenon._embedding.variable import announce, concatenated, row_shape, value_dtype_of
@@ -125,6 +127,11 @@ class HashTable(Table):
         name: str | None = None,
     ) -> Tensor:
         """Returns the keys' rows. A new key gets one, or reads `default_value` if it is refused."""
+        if self._remote is not None:
+            rows: Tensor = self._remote.lookup(
+                self, self._keys(keys), admit_strategy, frequencies, default_value
+            )
+            return rows
         return self.lookup_by_id(
             self.gen_ids(keys, admit_strategy, frequencies), default_value, name
         )
@@ -204,6 +211,14 @@ class HashTable(Table):
             items.append((name, self._bloom_counters.handle, ""))
         return items
 
+    def _without_refused(self, gradient: IndexedSlices) -> IndexedSlices:
+        """What refused keys got reaches no row, so it must not count towards a norm."""
+        kept = raw_ops.Where(condition=gradient.indices >= 0)
+        values, ids = (
+            raw_ops.GatherNd(params=x, indices=kept) for x in (gradient.values, gradient.indices)
+        )
+        return IndexedSlices(values, ids, gradient.dense_shape)
+
     def _constrain(self, ids: Tensor) -> Any:
         raise NotImplementedError("a hash table takes no constraint")
 
@@ -266,7 +281,7 @@ def _first_buckets(partitioner: Any) -> list[int]:
         raise ValueError(f"a hash table needs a FixedSizeHashTablePartitioner: {error}") from None
     if firsts[:1] != [0] or any(a >= b for a, b in zip(firsts, [*firsts[1:], BUCKETS])):
         raise ValueError(f"shards must start at ascending buckets from 0, not at {firsts}")
-    return firsts
+    return [0] if placement.current() else firsts
 
 
 class DistributedHashTable(Parted, Trackable):
@@ -371,6 +386,10 @@ class DistributedHashTable(Parted, Trackable):
         name: str | None = None,
     ) -> Tensor:
         """Returns the keys' rows. A new key gets one, unless its shard's strategy refuses it."""
+        first: HashTable = self._variable_list[0]
+        if first._remote is not None:
+            strategy = admit_strategy_factory(first) if admit_strategy_factory else None
+            return first.lookup(keys, strategy, frequencies, default_value)
         with context.name_scope(name or "lookup"):
             return self._rows(*self._ids(keys, admit_strategy_factory, frequencies), default_value)
 

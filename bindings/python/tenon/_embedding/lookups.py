@@ -158,6 +158,8 @@ class GlobalStepFilter(HashFilter):
         return as_scalar(self._global_step, dtypes.int64)
 
     def on_embedding_lookup(self, table: Any, keys: Tensor, result: Tensor) -> Any:
+        if (remote := table.partitions[0]._remote) is not None:
+            return remote.stamp_last_lookup()
         steps = table.get_or_create_slot(1, dtypes.int64, "update_step", 0)
         super().on_embedding_lookup(table, keys, result)
         keys = raw_ops.Reshape(tensor=keys, shape=[-1])

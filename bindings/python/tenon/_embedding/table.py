@@ -12,6 +12,7 @@ from tenon._core.convert import convert_to_tensor, is_tensor
 from tenon._core.shapes import TensorShape
 from tenon._core.tensor import EagerTensor, Tensor
 from tenon._core.variable import ANONYMOUS_NAME, Variable
+from tenon._embedding import placement
 from tenon._ops.clipping import clip_by_norm
 from tenon._train.updates import after, grouped
 
@@ -78,6 +79,7 @@ class Table(Variable):
     _SLOT_INFIX = "/"
     _is_growing_table = True
     _creation: Any
+    _remote: Any = None  # Answers lookups, if the rows are in other processes.
 
     def __init__(
         self,
@@ -92,6 +94,9 @@ class Table(Variable):
         primary: "Table | None" = None,
     ) -> None:
         """Use `get_embedding_variable` or `get_hash_table` instead."""
+        if (placed := placement.current()) is not None:
+            initial = placed.initial(initial)
+            attrs = placed.place(self, attrs) if primary is None else attrs
         dtype = initial.dtype.base_dtype
         self._set_options(trainable, constraint, None, None)
         self._key_dtype, self._attrs, self._initial_value = key_dtype, attrs, initial

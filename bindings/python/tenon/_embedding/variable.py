@@ -9,6 +9,7 @@ from tenon._core.convert import convert_to_tensor
 from tenon._core.shapes import TensorShape
 from tenon._core.tensor import Tensor
 from tenon._core.trackable import Trackable
+from tenon._embedding import placement
 from tenon._embedding.options import CheckpointOption, EmbeddingVariableOption, count
 from tenon._embedding.table import VALUE_DTYPES, Parted, Table, initial_rows, limit_norm
 from tenon._train import initializers
@@ -16,8 +17,8 @@ from tenon._train.partitioned_variable import PartitionedVariable
 from tenon._train.variable_scope import VariableScope, get_variable_scope
 from tenon._train.variable_store import VariableStore, accepts, default_store
 
-_GROUPS = 1000
-_TEXT_BUCKETS = 2**63 - 1  # The core numbers a string key as this many hash buckets do.
+GROUPS = 1000
+TEXT_BUCKETS = 2**63 - 1  # The core numbers a string key as this many hash buckets do.
 
 
 class EmbeddingVariable(Table):
@@ -30,6 +31,8 @@ class EmbeddingVariable(Table):
 
         With `ev_init_value`, which has a row for each key, keys without a row get that one.
         """
+        if self._remote is not None and ev_init_value is None:
+            return self._remote.lookup(self, self._keys(indices))  # type: ignore[no-any-return]
         arguments: dict[str, Any] = {
             "resource": self._access(),
             "indices": self._keys(indices),
@@ -82,6 +85,8 @@ class EmbeddingVariable(Table):
     def _load(self, option: CheckpointOption, name: str) -> None:
         from tenon import train
 
+        if (placed := placement.current()) is not None and placed.index is None:
+            return
         path = os.fspath(option.ckpt_to_load_from)
         prefix = train.latest_checkpoint(path) if os.path.isdir(path) else path
         if prefix is None:
@@ -102,8 +107,8 @@ class PartitionedEmbeddingVariable(Parted, PartitionedVariable, Trackable):
 
     def _owners(self, keys: Tensor) -> Tensor:
         if keys.dtype is dtypes.string:
-            keys = raw_ops.StringToHashBucketFast(input=keys, num_buckets=_TEXT_BUCKETS)
-        return raw_ops.Cast(x=keys % _GROUPS % len(self), DstT=dtypes.int32)
+            keys = raw_ops.StringToHashBucketFast(input=keys, num_buckets=TEXT_BUCKETS)
+        return raw_ops.Cast(x=keys % GROUPS % len(self), DstT=dtypes.int32)
 
     def sparse_read(self, indices: Any, name: str | None = None) -> Tensor:
         """Returns the keys' rows, and changes nothing."""
@@ -161,9 +166,9 @@ def _count_parts(partitioner: Any, shape: TensorShape, dtype: dtypes.DType) -> i
         raise ValueError(f"a partitioner must be callable, which {partitioner!r} is not")
     # The keys, of which any number may come, are what is split.
     counts = list(partitioner(shape=TensorShape([2**31 - 1, *shape]), dtype=dtype))
-    if not 1 <= counts[0] <= _GROUPS or any(each != 1 for each in counts[1:]):
-        raise ValueError(f"a table is split by key into 1 to {_GROUPS} parts, not into {counts}")
-    return int(counts[0])
+    if not 1 <= counts[0] <= GROUPS or any(each != 1 for each in counts[1:]):
+        raise ValueError(f"a table is split by key into 1 to {GROUPS} parts, not into {counts}")
+    return 1 if placement.current() else int(counts[0])
 
 
 def _get(

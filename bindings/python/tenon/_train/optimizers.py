@@ -182,6 +182,7 @@ class Optimizer(SlotKeeper):
             return pairs
         from tenon._ops import clipping
 
+        pairs = [(v._without_refused(g) if hasattr(v, "gen_ids") else g, v) for g, v in pairs]  # type: ignore[attr-defined]
         whole = [updates.summed(g) if isinstance(g, IndexedSlices) else g for g, _ in pairs]
         values = [convert_to_tensor(getattr(g, "values", g)) for g in whole]
         if self.clipvalue is not None:
@@ -190,10 +191,15 @@ class Optimizer(SlotKeeper):
             values = [clipping.clip_by_norm(x, self.clipnorm) for x in values]
         else:
             values = clipping.clip_by_global_norm(values, self.global_clipnorm)[0]
-        return [
-            (IndexedSlices(x, g.indices, g.dense_shape) if isinstance(g, IndexedSlices) else x, v)
-            for x, g, (_, v) in zip(values, whole, pairs)
-        ]
+        clipped: Pairs = []
+        for x, summed, (given, variable) in zip(values, whole, pairs):
+            if updates.is_table(variable):
+                clipped.append((updates.with_repeats(x, given), variable))
+            elif isinstance(summed, IndexedSlices):
+                clipped.append((IndexedSlices(x, summed.indices, summed.dense_shape), variable))
+            else:
+                clipped.append((x, variable))
+        return clipped
 
 
 class SGD(Optimizer):

@@ -150,6 +150,19 @@ def summed(gradient: IndexedSlices) -> IndexedSlices:
     return IndexedSlices(values, indices, gradient.dense_shape)
 
 
+def with_repeats(sums: Tensor, gradient: IndexedSlices) -> IndexedSlices:
+    """Gives each index's row of `sums` to its first occurrence, since tables count occurrences."""
+    indices, positions = raw_ops.Unique(x=gradient.indices)
+    places = raw_ops.Range(start=0, limit=raw_ops.Size(input=positions), delta=1)
+    firsts = raw_ops.UnsortedSegmentMin(
+        data=places, segment_ids=positions, num_segments=raw_ops.Size(input=indices)
+    )
+    values = raw_ops.UnsortedSegmentSum(
+        data=sums, segment_ids=firsts, num_segments=raw_ops.Size(input=positions)
+    )
+    return IndexedSlices(values, gradient.indices, gradient.dense_shape)
+
+
 def after(*ops: Any) -> Any:
     """A context whose ops, in a graph, wait for these."""
     graph = context.current_graph()

@@ -107,3 +107,17 @@ def test_counts_that_the_caller_gives_decide_admission(op, slots, scalars):
     )
     assert table.export()[0].numpy().tolist() == [1]
     assert table.get_frequency([1, 2]).numpy().tolist() == [5, 4]
+
+
+def test_clipping_keeps_the_counts_of_keys_and_ignores_refused_ones():
+    option = tf.EmbeddingVariableOption(filter_option=tf.CounterFilter(2))
+    counted = tf.get_embedding_variable("counted", 1, initializer=0.0, ev_option=option)
+    hashed = tf.get_hash_table("hashed", 1, initializer=0.0)
+    (row,) = hashed.gen_ids([7]).numpy()
+    ones = tf.ones([3, 1])
+    gradients = (
+        tf.IndexedSlices(ones, tf.constant(x, tf.int64)) for x in ([5, 5, 5], [-1, row, -1])
+    )
+    tf.optimizers.SGD(1.0, clipnorm=0.5).apply_gradients(zip(gradients, [counted, hashed]))
+    assert counted.get_frequency([5]).numpy().tolist() == [3]
+    np.testing.assert_allclose([counted.sparse_read([5]), hashed.lookup([7])], -0.5, 1e-6)
