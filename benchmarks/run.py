@@ -24,6 +24,7 @@ import go_api
 import numpy as np
 import provision
 import python_api
+import sharded
 from report import LABELS, Figure, Table
 
 # With how many times the larger batch repeats the model's own.
@@ -38,6 +39,7 @@ SUITES = {
     "checkpoints": checkpoints.measure,
     "embeddings": embeddings.measure,
     "go": go_api.measure,
+    "sharded": sharded.measure,
 }
 ONNX_PEERS = ("onnxruntime", "openvino")
 MEASURES = ("latency", "batch", "throughput", "load")

@@ -50,6 +50,9 @@ def _metadata() -> str:
         f"Requires-Python: {PROJECT['requires-python']}",
         *(f"Requires-Dist: {requirement}" for requirement in PROJECT["dependencies"]),
     ]
+    for extra, requirements in PROJECT["optional-dependencies"].items():
+        lines.append(f"Provides-Extra: {extra}")
+        lines += [f'Requires-Dist: {each}; extra == "{extra}"' for each in requirements]
     return "\n".join(lines) + "\n"
 
 

@@ -139,6 +139,7 @@ if TYPE_CHECKING:
         bitwise as bitwise,
         compat as compat,
         debugging as debugging,
+        distribute as distribute,
         experimental as experimental,
         hash_table as hash_table,
         image as image,
@@ -239,5 +240,6 @@ else:
 
     def __dir__() -> list[str]:
         names = {*globals(), *_LAZY, *_submodules(), *importlib.import_module(_EVERYDAY).__all__}
-        names -= {"Any", "TYPE_CHECKING", "importlib"}
+        # `distribute` needs Ray, without which `from tenon import *` must still work.
+        names -= {"Any", "TYPE_CHECKING", "distribute", "importlib"}
         return sorted(name for name in names if name[0] != "_")
