@@ -140,22 +140,18 @@ class Inference {
 
   void InferBranches(const TypedOp& op, std::span<const FunctionName> branches, Inputs arguments,
                      std::span<TensorFacts> outputs, int depth) {
-    const bool declares_shapes = !op.attrs.Shapes("output_shapes").empty();
-    if (declares_shapes && std::ranges::none_of(op.outputs, IsHandle)) return;
+    // As in TensorFlow, the outputs' shapes are those that the node declares, or else unknown.
+    if (std::ranges::none_of(op.outputs, IsHandle)) return;
     std::vector<TensorFacts> either;
     for (const FunctionName& branch : branches) {
       const std::vector<TensorFacts> results = ResultsOf(branch, op, arguments, depth);
       if (results.empty()) return;
       if (either.empty()) either = results;
       for (size_t i = 0; i < results.size(); ++i) {
-        either[i].shape = Relax(either[i].shape, results[i].shape);
         either[i].handle = RelaxHandles(either[i].handle, results[i].handle);
       }
     }
-    for (size_t i = 0; i < either.size(); ++i) {
-      if (!declares_shapes) outputs[i].shape = either[i].shape;
-      outputs[i].handle = std::move(either[i].handle);
-    }
+    for (size_t i = 0; i < either.size(); ++i) outputs[i].handle = std::move(either[i].handle);
   }
 
   // The shapes and handle data of one for each of the op's outputs, or none if they cannot be told.

@@ -363,7 +363,9 @@ def tied_and_ternary_weights(keras, layers, new):
 def audio_preprocessing(keras, layers, new):
     sound = new(600)
     mel = layers.MelSpectrogram(128, 64, sampling_rate=8000, num_mel_bins=10)(sound)
-    short_time = layers.STFTSpectrogram("magnitude", 64, 32)(layers.Reshape((600, 1))(sound))
+    # Given by name, the window would need SciPy.
+    spectrogram = layers.STFTSpectrogram("magnitude", 64, 32, window=np.hanning(64).tolist())
+    short_time = spectrogram(layers.Reshape((600, 1))(sound))
     return [mel, short_time]
 
 
