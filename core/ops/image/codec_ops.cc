@@ -100,19 +100,24 @@ class Decoder {
   }
 
   void operator()(Step& s) const {
-    Tensor image = Decode(s.in<TString>(0)->view());
+    JpegReadOptions options = options_;
+    if (s.num_inputs() == 2) {
+      options.first_column = s.in<int32_t>(1)[1];
+      options.columns = s.in<int32_t>(1)[3];
+    }
+    Tensor image = Decode(s.in<TString>(0)->view(), options);
     if (s.num_inputs() == 2) image = Cropped(image, s.input(1).ToInts());
     if (op_ == "DecodeGif" && image.rank() == 3) image = image.Reshaped(Concat({1}, image.shape()));
     s.SetOutput(0, WithDType(std::move(image), dtype_));
   }
 
  private:
-  Tensor Decode(std::string_view file) const {
+  Tensor Decode(std::string_view file, const JpegReadOptions& jpeg) const {
     const Format format = SniffFormat(file);
     Require(op_ == "DecodeImage" || (op_ == "DecodeBmp") == (format == Format::kBmp),
             format == Format::kBmp ? "the file is a BMP" : "the file is not a BMP",
             "; DecodeImage reads every format");
-    if (format == Format::kJpeg) return DecodeJpeg(file, options_);
+    if (format == Format::kJpeg) return DecodeJpeg(file, jpeg);
     Require(op_ != "DecodeAndCropJpeg", "the file is not a JPEG");
     if (format == Format::kBmp) return DecodeBmp(file, options_.channels);
     if (format == Format::kGif) return DecodeAnimation(file);

@@ -18,6 +18,9 @@ struct JpegReadOptions {
   bool accurate_dct = false;
   bool recover_truncated = false;
   float acceptable_fraction = 1;  // Of the rows that a truncated file must still have.
+  // If they lie within the image, the only columns that are wanted. The others' pixels are unset.
+  int64_t first_column = 0;
+  int64_t columns = 0;
 };
 
 struct JpegWriteOptions {

@@ -98,7 +98,7 @@ class Reader {
 
     Tensor image(DType::kUint8, {info_.output_height, info_.output_width, channels});
     std::vector<uint8_t> inks(has_ink ? 4 * info_.output_width : 0);
-    errors_.guard.Run([&] { ReadRows(image, has_ink ? inks.data() : nullptr); });
+    errors_.guard.Run([&] { ReadRows(image, options, has_ink ? inks.data() : nullptr); });
     const int64_t rows = info_.output_scanline;
     Require(static_cast<float>(rows) / static_cast<float>(image.dim(0)) >=
                 std::min(options.acceptable_fraction, 1.0f),
@@ -109,11 +109,20 @@ class Reader {
   }
 
  private:
-  void ReadRows(Tensor& image, uint8_t* inks) {
+  void ReadRows(Tensor& image, const JpegReadOptions& options, uint8_t* inks) {
     if (jpeg_start_decompress(&info_) == FALSE) errors_.guard.Jump("the file ends too soon");
+    // Besides saving work, this makes colours blend at the window's sides as in TensorFlow.
+    JDIMENSION first = 0;
+    if (options.columns > 0 && options.first_column >= 0 &&
+        options.first_column + options.columns <= image.dim(1)) {
+      first = options.first_column;
+      JDIMENSION count = options.columns;
+      jpeg_crop_scanline(&info_, &first, &count);
+    }
     const int64_t row_size = image.dim(1) * image.dim(2);
     while (info_.output_scanline < info_.output_height) {
-      uint8_t* row = image.data<uint8_t>() + info_.output_scanline * row_size;
+      uint8_t* row =
+          image.data<uint8_t>() + info_.output_scanline * row_size + first * image.dim(2);
       if (jpeg_read_scanlines(&info_, inks != nullptr ? &inks : &row, 1) == 0) return;
       if (inks != nullptr) InksToRgb(inks, row);
     }

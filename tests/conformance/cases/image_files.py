@@ -97,6 +97,8 @@ for channels in (1, 3):
             run([ops.DecodePng(contents=file), ops.DecodeGif(contents=file)])
             run([ops.ExtractJpegShape(contents=file, output_type=t) for t in (tf.int32, tf.int64)])
             run(ops.DecodeAndCropJpeg(contents=file, crop_window=[3, 18, 20, 25]))
+            run(ops.DecodeAndCropJpeg(contents=file, crop_window=[2, 16, 9, 8]))
+            run(ops.DecodeAndCropJpeg(contents=file, crop_window=[17, 1, 3, 5]))
             run(ops.DecodeAndCropJpeg(contents=file, crop_window=[30, 0, 20, 5]))
             run(ops.DecodeJpeg(contents=file, channels=4))
             run(ops.DecodeBmp(contents=file))
