@@ -125,8 +125,39 @@ HWY_INLINE void AddTo(D d, hn::Vec<D> value, float* to) {
   hn::StoreU(hn::Add(hn::LoadU(d, to), value), d, to);
 }
 
+// The commonest window, whose four taps stay in registers.
+HWY_FLATTEN void SpreadToMaximaOfFour(PoolRun run, const float* image, const float* pooled_grad,
+                                      float* image_grad) {
+  const int64_t right = run.channels;
+  const int64_t below = run.row_step;
+  for (int64_t p = 0; p < run.pixels; ++p) {
+    CoverWithVectors(run.channels, [&](auto d, int64_t c) HWY_ATTR {
+      const float* in = image + p * run.window_step + c;
+      float* out = image_grad + p * run.window_step + c;
+      const auto tap0 = hn::LoadU(d, in);
+      const auto tap1 = hn::LoadU(d, in + right);
+      const auto tap2 = hn::LoadU(d, in + below);
+      const auto best_of_two = Combine<true>(tap0, tap1);
+      auto unspent = hn::LoadU(d, pooled_grad + p * run.channels + c);
+      // From the last tap back: one wins if it exceeds all before it.
+      const auto spend = [&](auto wins, int64_t tap) HWY_ATTR {
+        AddTo(d, hn::IfThenElseZero(wins, unspent), out + tap);
+        unspent = hn::IfThenZeroElse(wins, unspent);
+      };
+      spend(hn::Gt(hn::LoadU(d, in + below + right), Combine<true>(best_of_two, tap2)),
+            below + right);
+      spend(hn::Gt(tap2, best_of_two), below);
+      spend(hn::Gt(tap1, tap0), right);
+      AddTo(d, unspent, out);
+    });
+  }
+}
+
 HWY_FLATTEN void SpreadToMaxima(PoolRun run, const float* image, const float* pooled_grad,
                                 float* image_grad) {
+  if (run.planes == 1 && run.rows == 2 && run.columns == 2) {
+    return SpreadToMaximaOfFour(run, image, pooled_grad, image_grad);
+  }
   for (int64_t p = 0; p < run.pixels; ++p) {
     CoverWithVectors(run.channels, [&](auto d, int64_t c) HWY_ATTR {
       const int64_t first = p * run.window_step + c;

@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "core/ops/contraction/fused_tail.h"
 #include "core/passes/match.h"
 
 namespace tenon {
@@ -56,6 +57,11 @@ std::optional<Attrs> MatchActivation(const Instr& instr) {
   return {};
 }
 
+// A variable that is not a constant of the program, as in training. Its shape is unknown.
+bool IsChanging(const Value* value) {
+  return MadeBy(value, {"ReadVariableOp", "_Dereference"}) != nullptr;
+}
+
 // The instructions after one product, gathered as activation(product * scale + bias + residual).
 class Chain {
  public:
@@ -76,13 +82,13 @@ class Chain {
 
   // Stops at instructions that an earlier chain has claimed.
   void Grow(std::unordered_set<const Instr*>& claimed) {
-    if (channels_.rank() < 1 || channels_.num_elements() <= 0) return;
+    if (!knows_channels() && (product_.Is("Einsum") || !IsChanging(product_.inputs[1]))) return;
     std::vector<Instr*> views;
     for (Instr* at = last_; !activation_ && at->guarded.empty() && !at->pinned;) {
       Value* value = at->output();
       at = value->sole_user();
       if (at == nullptr || !at->is_pure() || claimed.contains(at)) return;
-      if (FollowView(*at, value)) {
+      if (knows_channels() && FollowView(*at, value)) {
         views.push_back(at);
         continue;
       }
@@ -120,6 +126,8 @@ class Chain {
  private:
   using Vector = std::vector<double>;
 
+  bool knows_channels() const { return channels_.rank() >= 1 && channels_.num_elements() > 0; }
+
   // A view may split or join the channel axes, as long as it keeps them last and apart.
   bool FollowView(const Instr& view, const Value* value) {
     if (view.routing != Routing::kView || view.inputs[0] != value) return false;
@@ -136,10 +144,18 @@ class Chain {
     if (instr.inputs.size() == 1) return (activation_ = MatchActivation(instr)).has_value();
     if (std::ranges::count(instr.inputs, value) != 1) return false;
     const bool is_first = instr.inputs[0] == value;
-    if (instr.op->name.starts_with("FusedBatchNorm")) return is_first && AbsorbBatchNorm(instr);
+    if (instr.op->name.starts_with("FusedBatchNorm"))
+      return is_first && knows_channels() && AbsorbBatchNorm(instr);
     if (instr.inputs.size() != 2) return false;
     Value* other = OtherInput(instr, value);
     const bool is_sum = instr.IsAnyOf({"Add", "AddV2"});
+    if (IsChanging(other) && views.empty() && residual_ == nullptr && !product_.Is("Einsum")) {
+      const bool is_bias_add = instr.Is("BiasAdd") && is_first && IsChannelsLast(instr);
+      if (is_bias_add) fused_.attrs.Set(kBiasAddAttr, true);
+      if (is_sum || is_bias_add) residual_ = other;
+      return residual_ != nullptr;
+    }
+    if (!knows_channels()) return false;
     const std::optional<Vector> operand = PerChannel(other, value->shape());
     if (!operand) return is_sum && AbsorbResidual(other, value->shape(), views);
 

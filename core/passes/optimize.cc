@@ -9,6 +9,7 @@
 #include "core/passes/raise_strides.h"
 #include "core/passes/recognize_activations.h"
 #include "core/passes/recognize_layer_norm.h"
+#include "core/passes/shrink_pool_gradients.h"
 #include "core/passes/simplify.h"
 
 namespace tenon {
@@ -20,6 +21,7 @@ using Pass = void (*)(Body&);
 // clang-format off
 constexpr Pass kPasses[] = {
     Simplify,
+    ShrinkPoolGradients,
     RecognizeActivations,
     RecognizeLayerNorm,
     FoldWindows,

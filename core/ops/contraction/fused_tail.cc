@@ -42,6 +42,10 @@ Activation ActivationOf(const Attrs& attrs) {
 void SetProductShape(ShapeContext& c, const Shape& product) {
   if (!IsFused(c)) return c.SetOutput(0, product);
   const auto [scale, bias, residual] = ArgPositions(c);
+  if (c.at_run_time() && c.attrs().Has(kBiasAddAttr)) {
+    Require(c.Input(residual) == product.Sub(-1), "the bias has the shape ", c.Input(residual),
+            ", which is not the last dimension of ", product);
+  }
   Shape output = product;
   for (const int input : {scale, bias}) {
     if (input == 0 || !c.at_run_time()) continue;
@@ -61,9 +65,13 @@ FusedTail::FusedTail(const BindContext& c, const Shape& product) {
   flattened_ = HasFlattenedArgs(c);
   product_ = product;
   const int64_t size = product.num_elements();
+  // A bias that is being trained comes as a residual, since its shape was not known until now.
+  if (residual > 0 && bias == 0 && !flattened_ && c.shape(residual).num_elements() != size) {
+    std::swap(bias_, residual_);
+  }
   separate_ = c.output_shape(0).num_elements() != size ||
-              (residual > 0 && c.shape(residual).num_elements() != size);
-  for (const int input : {scale, bias}) {
+              (residual_ > 0 && c.shape(residual_).num_elements() != size);
+  for (const int input : {scale_, bias_}) {
     if (input == 0) continue;
     const Shape& arg = c.shape(input);
     const int64_t period = arg.num_elements();

@@ -13,6 +13,9 @@
 
 namespace tenon {
 
+// Marks a node whose residual came from a BiasAdd, which does not broadcast.
+constexpr std::string_view kBiasAddAttr = "_bias_add";
+
 Activation ActivationOf(const Attrs& attrs);
 
 // Sets output 0 of a plain or a fused op, given the shape of its product.
