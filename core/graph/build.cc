@@ -14,8 +14,8 @@ struct Callable {
 };
 
 Callable FindCallable(const Graph& graph, const std::string& name) {
-  if (const OpDef* def = name.starts_with('_') ? nullptr : graph.ops().Find(name))
-    return {def, nullptr};
+  const bool is_for_passes = name.starts_with('_') && name != "_Callback";
+  if (const OpDef* def = is_for_passes ? nullptr : graph.ops().Find(name)) return {def, nullptr};
   std::shared_ptr<const Function> function = graph.FindFunction(name);
   Require(function != nullptr, "there is no op or function named '", name, "'");
   return {&function->signature(), function};

@@ -1,4 +1,4 @@
-// Gradients of a graph's operations that are written in Python.
+// Python functions that graphs call: for the gradient of an operation, or as one.
 
 #include <pybind11/stl.h>
 
@@ -88,6 +88,23 @@ void CallGradient(void* function, TN_GradientRequest* open, TF_Status* status) {
   });
 }
 
+TFE_TensorHandle* Share(TFE_TensorHandle* handle) {
+  const Status status;
+  TFE_TensorHandle* shared = TFE_TensorHandleCopySharingTensor(handle, status);
+  status.Check();
+  return shared;
+}
+
+void CallAsOp(void* function, TFE_TensorHandle* const* inputs, int num_inputs,
+              TFE_TensorHandle** outputs, int num_outputs, TF_Status* status) {
+  CallPython(status, [&] {
+    py::list arguments;
+    for (int i = 0; i < num_inputs; ++i) arguments.append(WrapHandle(Share(inputs[i])));
+    const py::list results = py::handle(static_cast<PyObject*>(function))(arguments);
+    for (int i = 0; i < num_outputs; ++i) outputs[i] = Share(HandleOf(results[i]));
+  });
+}
+
 void DefineGraphGradients(py::module_& module) {
   py::class_<Request>(module, "GradientRequest")
       .def("builds_in", &Request::BuildsIn)
@@ -95,6 +112,13 @@ void DefineGraphGradients(py::module_& module) {
       .def("import_named", &Request::ImportNamed)
       .def("import_eager", &Request::ImportEager)
       .def("call", &Request::Call);
+  module.def("register_callback", [](const std::string& name, py::object function) {
+    const Status status;
+    TN_RegisterCallback(name.c_str(), CallAsOp, function.release().ptr(), ReleaseObject, status);
+    status.Check();
+  });
+  module.def("unregister_callback",
+             [](const std::string& name) { TN_UnregisterCallback(name.c_str()); });
   module.def("register_gradient", [](const std::string& name, py::object function) {
     const Status status;
     TN_RegisterGradient(name.c_str(), CallGradient, function.release().ptr(), ReleaseObject,

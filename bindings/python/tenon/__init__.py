@@ -23,7 +23,11 @@ from tenon._core.convert import (
     is_tensor as is_tensor,
     register_tensor_conversion_function as register_tensor_conversion_function,
 )
-from tenon._core.custom_gradient import custom_gradient as custom_gradient
+from tenon._core.custom_gradient import (
+    custom_gradient as custom_gradient,
+    grad_pass_through as grad_pass_through,
+    recompute_grad as recompute_grad,
+)
 from tenon._core.indexed_slices import (
     IndexedSlices as IndexedSlices,
     IndexedSlicesSpec as IndexedSlicesSpec,
@@ -50,6 +54,7 @@ from tenon._core.variable import (
     VariableAggregation as VariableAggregation,
     VariableSynchronization as VariableSynchronization,
 )
+from tenon._core.variable_creators import variable_creator_scope as variable_creator_scope
 from tenon.dtypes import (
     DType as DType,
     as_dtype as as_dtype,
@@ -105,6 +110,7 @@ _LAZY = {
     "DeviceSpec": "tenon._graph.devices",
     "Graph": "tenon._graph.graph",
     "Operation": "tenon._graph.operation",
+    "RegisterGradient": "tenon._graph.registered_gradients",
     "TensorArray": "tenon._graph.tensor_array",
     "TensorArraySpec": "tenon._graph.tensor_array",
     "case": "tenon._graph.cond",
@@ -119,10 +125,12 @@ _LAZY = {
     "group": "tenon._graph.grouping",
     "hessians": "tenon._graph.gradients",
     "import_graph_def": "tenon._graph.importer",
+    "is_symbolic_tensor": "tenon._graph.operation",
     "make_ndarray": "tenon._graph.tensor_protos",
     "make_tensor_proto": "tenon._graph.tensor_protos",
     "map_fn": "tenon._graph.functional",
     "name_scope": "tenon._graph.scopes",
+    "no_gradient": "tenon._graph.registered_gradients",
     "no_op": "tenon._graph.grouping",
     "numpy_function": "tenon._graph.python_calls",
     "py_function": "tenon._graph.python_calls",
@@ -195,10 +203,17 @@ if TYPE_CHECKING:
     from tenon._graph.grouping import group as group, no_op as no_op, tuple as tuple
     from tenon._graph.importer import import_graph_def as import_graph_def
     from tenon._graph.loops import while_loop as while_loop
-    from tenon._graph.operation import Operation as Operation
+    from tenon._graph.operation import (
+        Operation as Operation,
+        is_symbolic_tensor as is_symbolic_tensor,
+    )
     from tenon._graph.python_calls import (
         numpy_function as numpy_function,
         py_function as py_function,
+    )
+    from tenon._graph.registered_gradients import (
+        RegisterGradient as RegisterGradient,
+        no_gradient as no_gradient,
     )
     from tenon._graph.scopes import (
         control_dependencies as control_dependencies,

@@ -119,8 +119,8 @@ def test_ctrl_c_stops_a_run_while_other_threads_go_on(in_session):
 def test_errors_say_what_to_do():
     with pytest.raises(TypeError, match=r"tf\.cond.*tf\.while_loop"):
         tf.function(lambda x: 1 if x else 2)(tf.constant(True))
-    with pytest.raises(tf.errors.UnimplementedError, match="py_function"):
-        tf.function(lambda: tf.py_function(lambda: 1, [], tf.int32))()
+    with pytest.raises(tf.errors.UnknownError, match="ZeroDivisionError"):
+        tf.function(lambda: tf.py_function(lambda: 1 / 0, [], tf.int32))()
     f = tf.function(lambda x: x).get_concrete_function(Spec([2]))
     with pytest.raises(ValueError, match=r"shape \(2,\)"):
         tf.function(lambda: f(tf.ones([3])))()

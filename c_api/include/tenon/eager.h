@@ -74,6 +74,25 @@ TF_CAPI_EXPORT int TN_Execute(TN_PreparedOp* op, const TN_RunOptions* options,
                               TFE_TensorHandle* const* inputs, int num_inputs,
                               TFE_TensorHandle** outputs, int max_outputs, TF_Status* status);
 
+/* ---- Callbacks ---- */
+
+/* An operation of the type "_Callback" calls a function of the program's. It takes one list of
+ * inputs, and has the attributes "token", a registered name, and "Tout", the types of its outputs.
+ * It is stateful, has no gradient, and cannot be imported from a GraphDef or a FunctionDef. */
+
+/* Borrows `inputs`, and fills `outputs` with handles that the library deletes, even on failure. It
+ * runs on the thread that runs the graph, and may itself run ops, functions and sessions.
+ * It fails by setting `status`. */
+typedef void (*TN_CallbackFn)(void* data, TFE_TensorHandle* const* inputs, int num_inputs,
+                              TFE_TensorHandle** outputs, int num_outputs, TF_Status* status);
+
+/* Registers a name for the whole process, replacing any earlier callback. `free_data`, unless NULL,
+ * is called once, when the callback can no longer run, also on failure. Safe from any thread. */
+TF_CAPI_EXPORT void TN_RegisterCallback(const char* name, TN_CallbackFn callback, void* data,
+                                        void (*free_data)(void*), TF_Status* status);
+/* Does nothing if the name is not registered. Safe from any thread. */
+TF_CAPI_EXPORT void TN_UnregisterCallback(const char* name);
+
 #ifdef __cplusplus
 }
 #endif

@@ -18,6 +18,7 @@ class _ThreadState(threading.local):
         self.graphs: list[Graph | None] = []  # Innermost last. None is a scope that is eager.
         self.name_scope = ""  # In eager execution. Empty, or ends with a slash.
         self.tapes: list[Any] = []  # Those that are recording, innermost last.
+        self.variable_creators: tuple[Any, ...] = ()  # Innermost last.
 
 
 class _ProcessState:

@@ -8,7 +8,7 @@ from typing import Any
 from tenon import _native, raw_ops
 from tenon._core import context, convert, nest, recording
 from tenon._core.composite import CompositeTensor
-from tenon._core.tape import VariableWatcher
+from tenon._core.tape import GradientTape, VariableWatcher, stop_recording, variable_accessed
 from tenon._core.tensor import EagerTensor, Tensor
 from tenon._core.variable import Variable
 
@@ -142,3 +142,52 @@ class _Decorated:
         if instance is None or not hasattr(self._f, "__get__"):
             return self
         return custom_gradient(self._f.__get__(instance, owner))
+
+
+def recompute_grad(f: Callable[..., Any]) -> Callable[..., Any]:
+    """Returns `f`, but tapes keep only its arguments, and run it again for its gradient."""
+
+    @functools.wraps(f, updated=())
+    def recomputing(*args: Any, **kwargs: Any) -> Any:
+        # Methods take their object, and layers take flags.
+        leaves = nest.flatten((args, kwargs))
+        positions = [i for i, leaf in enumerate(leaves) if isinstance(leaf, Tensor)]
+
+        def call(tensors: Sequence[Tensor]) -> Any:
+            given = dict(zip(positions, tensors))
+            flat = [given.get(i, leaf) for i, leaf in enumerate(leaves)]
+            by_position, by_name = nest.pack_sequence_as((args, kwargs), flat)
+            return f(*by_position, **by_name)
+
+        def forward(*tensors: Tensor) -> tuple[Any, Callable[..., Any]]:
+            with stop_recording(), VariableWatcher() as watcher:
+                result = call(tensors)
+            for variable in watcher.variables.values():
+                variable_accessed(variable)
+
+            def backward(*upstream: Tensor, variables: Sequence[Variable] = ()) -> Any:
+                with GradientTape(watch_accessed_variables=False) as tape:
+                    copies = [raw_ops.Identity(input=tensor) for tensor in tensors]
+                    tape.watch([copies, variables])
+                    again = nest.flatten(call(copies))
+                gradients = tape.gradient(again, [copies, list(variables)], upstream, "zero")
+                return gradients if variables else gradients[0]
+
+            return result, backward
+
+        return _call(forward, tuple(leaves[i] for i in positions), {})
+
+    return recomputing
+
+
+def grad_pass_through(f: Callable[..., Any]) -> Callable[..., Any]:
+    """Returns `f`, with the gradient of the identity."""
+
+    def backward(*upstream: Tensor, variables: Sequence[Variable] = ()) -> Any:
+        return (upstream, [None] * len(variables)) if variables else upstream
+
+    @functools.wraps(f, updated=())
+    def passing(*args: Any, **kwargs: Any) -> Any:
+        return _call(lambda *inputs: (f(*inputs, **kwargs), backward), args, {})
+
+    return passing

@@ -4,6 +4,7 @@ An IdentityN passes the results on, and takes the inputs too. It names a callbac
 calls when it differentiates that node: in its own graph, or in a copy of a function's body.
 """
 
+import contextlib
 import itertools
 import weakref
 from collections.abc import Callable, Sequence
@@ -13,7 +14,7 @@ from tenon import _native
 from tenon._core import context, convert, execute
 from tenon._core.indexed_slices import IndexedSlices
 from tenon._core.tensor import EagerTensor, Tensor
-from tenon._graph.func_graph import FuncGraph
+from tenon._graph.func_graph import BranchGraph, FuncGraph
 from tenon._graph.subgraphs import unique_function_name
 
 _Endpoints = list[tuple[int, int]]
@@ -22,7 +23,10 @@ _numbers = itertools.count()
 
 
 class GraphGradient:
-    """The gradient of one IdentityN. It is registered for as long as this object lives."""
+    """The gradient of one node. It is registered for as long as this object lives.
+
+    With `takes_outputs`, the node is an IdentityN of `outputs` and then `inputs`.
+    """
 
     def __init__(
         self,
@@ -30,7 +34,9 @@ class GraphGradient:
         inputs: Sequence[Tensor | None],
         outputs: Sequence[Tensor],
         backward: Callable[..., list[Any]],
+        takes_outputs: bool = True,
     ) -> None:
+        self._first_input = len(outputs) if takes_outputs else 0
         self.name = f"CustomGradient-{next(_numbers)}"
         self._graph, self._inputs, self._outputs, self._backward = graph, inputs, outputs, backward
         answer = weakref.WeakMethod(self._answer)
@@ -39,7 +45,7 @@ class GraphGradient:
 
     def _gradients(self, output_gradients: list[Tensor]) -> list[list[Any]]:
         """Returns the tensors that make up the gradient of each of the node's inputs."""
-        results: list[list[Any]] = [[] for _ in self._outputs]
+        results: list[list[Any]] = [[] for _ in range(self._first_input)]
         for gradient, x in zip(self._backward(*output_gradients), self._inputs):
             if x is None:
                 continue
@@ -69,7 +75,13 @@ class GraphGradient:
 
     def trace(self) -> tuple[FuncGraph, list[list[Any]]]:
         """Returns the gradient as a function's graph, and its outputs for each input."""
-        with context.graph_scope(self._graph):
+        # A branch may use the tensors of the graphs around it.
+        graphs = [self._graph]
+        while isinstance(graphs[0], BranchGraph):
+            graphs.insert(0, graphs[0]._parent)
+        with contextlib.ExitStack() as scopes:
+            for graph in graphs:
+                scopes.enter_context(context.graph_scope(graph))
             body = FuncGraph("custom_gradient")
             with context.graph_scope(body):
                 seeds: list[Tensor] = [

@@ -2,12 +2,14 @@
 
 import collections
 import functools
+import operator
 from collections.abc import Callable, Iterable
-from typing import Any, Self, SupportsIndex
+from typing import Any, SupportsIndex, TypeVar
 
 from tenon._core import nest
 
 AttachHook = Callable[["Trackable"], None]
+_Class = TypeVar("_Class", bound=type)
 
 
 class Trackable:
@@ -104,70 +106,144 @@ class _Container(Trackable):
                     self._attached(name, item)
 
 
-class ListWrapper(_Container, list[Any]):
+class _View(_Container):
+    """Stands for a list or dict, so that a change to either is a change to both.
+
+    It also holds a copy of the items, since code written in C reads those without asking.
+    """
+
+    _original: Any
+
+    def _refresh(self) -> None:
+        """Wraps what is new in the original, and brings the copy up to date."""
+        raise NotImplementedError
+
+
+def _forwarding(direct: str, readers: str, writers: str) -> Callable[[_Class], _Class]:
+    """Gives a `_View` the original's methods. The `direct` ones must take constant time."""
+
+    def forward(name: str) -> Callable[..., Any]:
+        before, after = name in readers.split(), name in writers.split()
+
+        def method(self: _View, /, *args: Any, **kwargs: Any) -> Any:
+            if before:
+                self._refresh()
+            result = getattr(self._original, name)(*args, **kwargs)
+            if after:
+                self._refresh()
+            return self if after and result is self._original else result
+
+        return method
+
+    def decorate(cls: _Class) -> _Class:
+        for name in f"{direct} {readers} {writers}".split():
+            setattr(cls, name, forward(name))
+        return cls
+
+    return decorate
+
+
+def _are_same(first: Iterable[Any], second: Iterable[Any]) -> bool:
+    return all(map(operator.is_, first, second))
+
+
+@_forwarding(
+    direct="__len__ __getitem__ __contains__ __repr__ index count",
+    readers="__iter__ __reversed__ __eq__ __ne__ __add__ __mul__ __rmul__ copy",
+    writers="__delitem__ __iadd__ __imul__ clear extend insert pop remove reverse sort",
+)
+class ListWrapper(_View, list[Any]):
     """A list whose children are named by their indices."""
 
     _plain_type = list
 
     def __init__(self, values: Iterable[Any] = ()) -> None:
-        super().__init__(map(wrap, values))
+        self._original = values if isinstance(values, list) else list(values)
+        self._refresh()
+
+    def _is_as_long(self) -> bool:
+        return list.__len__(self) == len(self._original)
+
+    def _refresh(self) -> None:
+        if not (self._is_as_long() and _are_same(list.__iter__(self), self._original)):
+            self._original[:] = map(wrap, self._original)
+            list.__setitem__(self, slice(None), self._original)
+            self._changed()
 
     def _named_items(self) -> Iterable[tuple[Any, Any]]:
         return ((str(index), item) for index, item in enumerate(self))
 
     def append(self, value: Any) -> None:
-        super().append(value := wrap(value))
+        if not self._is_as_long():
+            self._refresh()
+        self._original.append(value := wrap(value))
+        list.append(self, value)
         if isinstance(value, Trackable):
             self._attached(str(len(self) - 1), value)
 
-    def extend(self, values: Iterable[Any]) -> None:
-        for value in list(values):
-            self.append(value)
-
-    def insert(self, index: SupportsIndex, value: Any) -> None:
-        super().insert(index, wrap(value))
-        self._changed()
-
-    def __iadd__(self, values: Iterable[Any]) -> Self:  # type: ignore[misc]
-        self.extend(values)
-        return self
-
     def __setitem__(self, key: Any, value: Any) -> None:
-        super().__setitem__(key, map(wrap, value) if isinstance(key, slice) else wrap(value))
-        self._changed()
+        if isinstance(key, slice) or not self._is_as_long():
+            self._original[key] = value
+            self._refresh()
+        else:
+            self._original[key] = value = wrap(value)
+            list.__setitem__(self, key, value)
+            self._changed()
+
+    def __radd__(self, other: Any) -> Any:
+        return other + self._original
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        return type(self), (), None, iter(self)
 
 
-class DictWrapper(_Container, dict[Any, Any]):
+@_forwarding(
+    direct="__len__ __getitem__ __contains__ __repr__ get",
+    readers="__iter__ __reversed__ __eq__ __ne__ __or__ __ror__ copy items keys values",
+    writers="__delitem__ __ior__ clear pop popitem update",
+)
+class DictWrapper(_View, dict[Any, Any]):
     """A dict whose children are named by their keys."""
 
-    _plain_type: type = dict
+    _plain_type: Any = dict
 
-    def __init__(self, /, *args: Any, **kwargs: Any) -> None:
-        super().__init__()
-        self.update(*args, **kwargs)
+    def __init__(self, values: Any = (), /, **kwargs: Any) -> None:
+        is_plain = type(values) is self._plain_type and not kwargs
+        self._original = values if is_plain else self._plain_type(values, **kwargs)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        original, plain = self._original, self._plain_type
+        if not (
+            dict.__len__(self) == len(original)
+            and _are_same(dict.keys(self), original)
+            and _are_same(dict.values(self), original.values())
+        ):
+            plain.clear(self)
+            for key, value in list(original.items()):
+                original[key] = value = wrap(value)
+                plain.__setitem__(self, key, value)
+            self._changed()
 
     def _named_items(self) -> Iterable[tuple[Any, Any]]:
         return self.items()
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        super().__setitem__(key, value := wrap(value))
+        self._original[key] = value = wrap(value)
+        self._plain_type.__setitem__(self, key, value)
         if isinstance(value, Trackable):
             self._attached(key, value)
-
-    def update(self, /, *args: Any, **kwargs: Any) -> None:
-        for key, value in dict(*args, **kwargs).items():
-            self[key] = value
 
     def setdefault(self, key: Any, default: Any = None) -> Any:
         if key not in self:
             self[key] = default
         return self[key]
 
-    def __ior__(self, other: Any) -> Self:  # type: ignore[misc]
-        self.update(other)
-        return self
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        return type(self), (), None, None, iter(self.items())
 
 
+@_forwarding(direct="", readers="", writers="move_to_end")
 class OrderedDictWrapper(DictWrapper, collections.OrderedDict[Any, Any]):
     """An OrderedDict whose children are named by their keys."""
 
@@ -201,7 +277,7 @@ def _wrap_tuple(cls: type, items: Iterable[Any]) -> Any:
 
 
 def wrap(value: Any) -> Any:
-    """Returns a tracking copy of a list, a dict, or a tuple that could hold a trackable.
+    """Returns a tracking view of a list, a dict, or a tuple that could hold a trackable.
 
     Anything else comes back as it is.
     """

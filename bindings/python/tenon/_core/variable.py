@@ -17,6 +17,7 @@ from tenon._core.operators import Operators
 from tenon._core.shapes import TensorShape, as_shape
 from tenon._core.tensor import EagerTensor, Reference, Tensor
 from tenon._core.trackable import Trackable
+from tenon._core.variable_creators import Creatable
 
 # The shared name that asks for a resource which lives only as long as its handle.
 ANONYMOUS_NAME = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
@@ -91,7 +92,7 @@ class _SaveSliceInfoClass:
         return SaveSliceInfo
 
 
-class Variable(Operators, Trackable):
+class Variable(Operators, Trackable, metaclass=Creatable):
     """A tensor whose value can be replaced. Ops take it wherever they take a tensor.
 
     In a version 1 graph it has no value until its `initializer` runs. A traced function may create
@@ -107,6 +108,7 @@ class Variable(Operators, Trackable):
 
     SaveSliceInfo = _SaveSliceInfoClass()
 
+    _uses_creators = True
     _validates_shape = False
     _initializer: Any = None
     _initial_value: Tensor | None = None

@@ -33,6 +33,8 @@ class VariableV1(Variable):
     In a graph, `use_resource=False` gives a `RefVariable`.
     """
 
+    _uses_creators = True
+
     def __init__(
         self,
         initial_value: Any = None,

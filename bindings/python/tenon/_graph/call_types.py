@@ -226,7 +226,8 @@ class Arguments:
 class Inputs:
     """The flat inputs of a call, and the variables among its arguments."""
 
-    def __init__(self) -> None:
+    def __init__(self, mixes_sequences: bool = True) -> None:
+        self._mixes_sequences = mixes_sequences  # Whether a list may stand for a tuple, and so on.
         self.tensors: list[Any] = []
         self.variables: list[Variable] = []
         self._aliases: dict[int | None, Any] = {}
@@ -259,6 +260,8 @@ class Inputs:
             wanted, given = _items(expected), _items(actual) if _is_structure(actual) else None
             if given is None or len(given) != len(wanted) or not _same_keys(expected, actual):
                 raise TypeError(f"{where} must be like {expected!r:.200}, but is {actual!r:.200}")
+            if not self._mixes_sequences and isinstance(expected, list) != isinstance(actual, list):
+                raise TypeError(f"{where} must be like {expected!r:.200}: lists and tuples differ")
             for (key, inner), (_, value) in zip(wanted, given):
                 self.add_all(inner, value, f"{where}[{key!r}]", strict)
         elif not _is_same_value(expected, actual):

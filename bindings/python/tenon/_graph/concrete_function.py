@@ -13,6 +13,7 @@ from tenon._core.tensor import EagerTensor, Tensor
 from tenon._core.variable import Variable
 from tenon._graph import attrs as attr_values, call_types
 from tenon._graph.func_graph import DeferredCapture, FuncGraph, live_variables
+from tenon._graph.function_type import FunctionType
 from tenon._graph.operation import HandleData, SymbolicTensor
 from tenon._graph.subgraphs import unique_function_name
 
@@ -171,6 +172,12 @@ class ConcreteFunction:
         return self.graph.structured_outputs if self._is_traced else self._output_specs
 
     @property
+    def function_type(self) -> FunctionType:
+        """The same two, as an `inspect.Signature`."""
+        traced = name_arguments(self._signature, *(self._input_signature or ((), {})))
+        return FunctionType.of(self._signature, traced, self._output_specs)
+
+    @property
     def output_shapes(self) -> Any:
         """The shapes of its results, nested as they are."""
         return _of_components(self._output_specs, "shape", TensorShape(None))
@@ -276,7 +283,7 @@ class ConcreteFunction:
         given = name_arguments(self._signature, args, kwargs)
         if unknown := given.keys() - expected.keys():
             raise TypeError(f"it has no argument {', '.join(map(repr, sorted(unknown)))}")
-        inputs = call_types.Inputs()
+        inputs = call_types.Inputs(mixes_sequences=not self._is_traced)
         for name, wanted in expected.items():
             parameter = self._signature.parameters.get(name)
             has_default = parameter is not None and parameter.default is not _Parameter.empty

@@ -299,6 +299,7 @@ class BranchGraph(FuncGraph):
         self._parent: Graph = context.get_default_graph()
         self._collections = self._parent._collections
         self._keep_alive = self._parent._keep_alive
+        self._kept_before = len(self._keep_alive)
         self._keeps_program_order = getattr(self._parent, "_keeps_program_order", False)
         self._scopes.current = dataclasses.replace(
             self._parent._scopes.current,
@@ -332,6 +333,11 @@ class BranchGraph(FuncGraph):
 
     def _function_graph(self) -> FuncGraph:
         return self._parent._function_graph() if isinstance(self._parent, FuncGraph) else self
+
+    def dismantle(self) -> None:
+        """Frees it at once, unless it has a custom gradient, which may yet refer to its tensors."""
+        if len(self._keep_alive) == self._kept_before:
+            super().dismantle()
 
 
 def share_captures(branches: list[BranchGraph]) -> list[Tensor]:

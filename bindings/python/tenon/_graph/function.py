@@ -174,7 +174,7 @@ class Function:
             )
 
         call = self._bind(args, kwargs)
-        inputs = call_types.Inputs()
+        inputs = call_types.Inputs(mixes_sequences=False)
         if self._input_signature is None:
             arguments = _arguments_of(call)
             for spec, value in zip(arguments.type.specs, arguments.values):
@@ -237,7 +237,7 @@ class Function:
         wanted = call_types.map_leaves(
             lambda _, leaf: next(specs) if call_types.has_spec(leaf) else leaf, expected
         )
-        checked = inputs or call_types.Inputs()
+        checked = inputs or call_types.Inputs(mixes_sequences=False)
         checked.add_all(wanted[0], call[0], f"in a call of {self.name}, args", strict=True)
         checked.add_all(wanted[1], call[1], f"in a call of {self.name}, kwargs", strict=True)
         return expected

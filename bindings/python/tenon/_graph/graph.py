@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar
 from tenon import _messages, _native, errors
 from tenon._core import context, op_defs
 from tenon._core.tensor import EagerTensor, Tensor
-from tenon._graph import attrs as attr_values, devices
+from tenon._graph import attrs as attr_values, devices, registered_gradients
 from tenon._graph.operation import Operation, SymbolicTensor
 
 _NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_.\\/>-]*")
@@ -146,6 +146,7 @@ class Graph:
             op = self._operation(index)
         if by_function:
             self._device_in_scope(op)
+        registered_gradients.attach(op, op_type, scopes.gradient_overrides.get(op_type, op_type))
         return op
 
     def _complete_attrs(self, op_type: str, attrs: Mapping[str, Any]) -> dict[str, Any]:

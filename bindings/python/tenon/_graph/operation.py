@@ -241,6 +241,11 @@ class SymbolicTensor(Tensor):
         return f"<tf.Tensor '{self.name}' shape={self.shape} dtype={self.dtype.name}>"
 
 
+def is_symbolic_tensor(tensor: Any) -> bool:
+    """Returns whether it is a tensor of a graph."""
+    return isinstance(tensor, SymbolicTensor)
+
+
 def handle_data_of(tensor: Any) -> HandleData:
     """Returns what is known to be behind an eager or symbolic handle."""
     if isinstance(tensor, SymbolicTensor):

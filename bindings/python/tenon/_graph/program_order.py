@@ -18,7 +18,7 @@ _READERS = frozenset(
 )
 # Each keeps a stream of its own, which nothing else can observe.
 _RANDOM = re.compile("Random|TruncatedNormal|Multinomial|CandidateSampler|SampleDistorted")
-_CALLS = frozenset(["StatefulPartitionedCall", "If", "Case", "While"])
+_CALLS = frozenset(["StatefulPartitionedCall", "If", "Case", "While", "_Callback"])
 
 # A resource, by the tensor that first gave it. None is the world outside: files, standard error.
 _Resource = tuple[int, int] | None

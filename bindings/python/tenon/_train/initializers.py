@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from tenon import dtypes, raw_ops
+from tenon._core import context
 from tenon._core.convert import constant, to_eager
 from tenon._core.shapes import TensorShape
 from tenon._core.tensor import Tensor
@@ -103,6 +104,8 @@ class Constant(Initializer):
             raise TypeError(f"the value has shape {given}, not {tuple(sizes)}")
         if not given:
             return creation.fill(sizes, constant(self.value, dtype))
+        if np.size(self.value) > math.prod(sizes) and not context.executing_eagerly():
+            raise ValueError(f"{np.size(self.value)} values are too many for {tuple(sizes)}")
         return constant(self.value, dtype, sizes)
 
 

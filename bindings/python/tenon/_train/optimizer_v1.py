@@ -6,6 +6,7 @@ from typing import Any
 from tenon import dtypes, raw_ops
 from tenon._core import context, nest
 from tenon._core.convert import convert_to_tensor
+from tenon._core.indexed_slices import IndexedSlices
 from tenon._core.tape import GradientTape
 from tenon._core.variable import Variable
 from tenon._core.variable_v1 import RefVariable, VariableV1
@@ -17,17 +18,19 @@ from tenon._train.slots import Pairs, SlotKeeper, checked_pairs, flat_variables
 class Optimizer(SlotKeeper):
     """Computes gradients and applies them, in a graph or eagerly.
 
-    Each setting may be a number, a tensor, or a function of no arguments that returns one.
+    A subclass makes its slots in `_create_slots`, and changes a variable in
+    `_resource_apply_dense` and `_resource_apply_sparse`, or for a reference variable in
+    `_apply_dense` and `_apply_sparse`. `_prepare` runs before the updates, and `_finish` after.
     """
 
     GATE_NONE, GATE_OP, GATE_GRAPH = range(3)
 
-    def __init__(self, rule: updates.Plan | updates.Formula, name: str, **settings: Any) -> None:
+    def __init__(self, use_locking: bool, name: str) -> None:
         if not name:
             raise ValueError("an optimizer needs a name")
-        super().__init__(rule)
+        super().__init__(None)
+        self._use_locking = use_locking
         self._name = name
-        self._settings = settings
         self._labels: dict[str, str] = {}
         # Variables of its own, by the graph that they are in and their name.
         self._extras: dict[tuple[Any, str], Variable] = {}
@@ -103,19 +106,16 @@ class Optimizer(SlotKeeper):
         with context.graph_scope(graph):
             pairs = checked_pairs(given)
             variables = [variable for _, variable in pairs]
-            self._make_extras(variables)
-            self._make_slots(variables)
+            self._create_slots(variables)
             with context.name_scope(name or self._name) as scope:
+                self._prepare()
                 # A reference variable has no snapshots, so no update may overtake a gradient.
                 gate = [getattr(gradient, "values", gradient) for gradient, _ in pairs]
                 with updates.after(*gate * any(isinstance(v, RefVariable) for v in variables)):
                     done = self._update(pairs, {"global_step": _step_reader(global_step)})
-                with updates.after(*done):
-                    done += self._finish()
-                if global_step is None:
-                    result = updates.grouped(done, scope)
-                else:
-                    with updates.after(*done):
+                result = self._finish(done, scope if global_step is None else "update")
+                if global_step is not None:
+                    with updates.after(result):
                         result = global_step.assign_add(1, name=scope, read_value=False)
         if graph is None:
             return None
@@ -145,9 +145,6 @@ class Optimizer(SlotKeeper):
             is_resource = not isinstance(like, RefVariable)
             return VariableV1(value, trainable=False, name=name, use_resource=is_resource)
 
-    def _make_extras(self, variables: list[Variable]) -> None:
-        """Makes the variables that the optimizer needs besides its slots."""
-
     def _extra(self, name: str, first: Any = None, like: Variable | None = None) -> Variable:
         key = context.graph_outside_functions(), name
         if key not in self._extras:
@@ -156,7 +153,122 @@ class Optimizer(SlotKeeper):
             self._track_trackable(self._extras[key], name, overwrite=True)
         return self._extras[key]
 
-    def _finish(self) -> list[Any]:
+    # What subclasses override.
+
+    def _create_slots(self, var_list: list[Variable]) -> None:
+        """Makes the state that these variables need."""
+
+    def _prepare(self) -> None:
+        """Computes what all the updates of a step share."""
+
+    def _apply_dense(self, grad: Any, var: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} must define _apply_dense")
+
+    def _resource_apply_dense(self, grad: Any, handle: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} must define _resource_apply_dense")
+
+    def _apply_sparse(self, grad: IndexedSlices, var: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} must define _apply_sparse")
+
+    def _resource_apply_sparse(self, grad: Any, handle: Any, indices: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} must define _resource_apply_sparse")
+
+    def _apply_sparse_duplicate_indices(self, grad: IndexedSlices, var: Any) -> Any:
+        return self._apply_sparse(updates.summed(grad), var)
+
+    def _resource_apply_sparse_duplicate_indices(self, grad: Any, handle: Any, indices: Any) -> Any:
+        rows = updates.summed(IndexedSlices(grad, indices))
+        return self._resource_apply_sparse(rows.values, handle, rows.indices)
+
+    def _finish(self, update_ops: list[Any], name_scope: str) -> Any:
+        """In a graph, returns the operation that completes the step."""
+        return updates.grouped(update_ops, name_scope)
+
+    def _apply_one(self, variable: Variable, gradient: Any, values: updates.Values) -> Any:
+        if isinstance(variable, RefVariable):
+            if isinstance(gradient, IndexedSlices):
+                return self._apply_sparse_duplicate_indices(gradient, variable)
+            return self._apply_dense(gradient, variable)
+        if isinstance(gradient, IndexedSlices):
+            rows, indices = gradient.values, gradient.indices
+            return self._resource_apply_sparse_duplicate_indices(rows, variable, indices)
+        return self._resource_apply_dense(gradient, variable)
+
+    # What subclasses call.
+
+    def _get_or_make_slot(self, var: Variable, val: Any, slot_name: str, op_name: str) -> Variable:
+        self._labels[slot_name] = op_name
+        return self._slot(var, slot_name, val)
+
+    def _zeros_slot(self, var: Variable, slot_name: str, op_name: str) -> Variable:
+        return self._get_or_make_slot(var, None, slot_name, op_name)
+
+    def _get_or_make_slot_with_initializer(
+        self, var: Variable, initializer: Any, shape: Any, dtype: Any, slot_name: str, op_name: str
+    ) -> Variable:
+        def value() -> Any:
+            return initializer(shape, dtype=dtype) if callable(initializer) else initializer
+
+        return self._get_or_make_slot(var, value, slot_name, op_name)
+
+    def _create_non_slot_variable(
+        self, initial_value: Any, name: str, colocate_with: Variable
+    ) -> Variable:
+        return self._extra(name, initial_value, colocate_with)
+
+    def _get_non_slot_variable(self, name: str, graph: Any = None) -> Variable | None:
+        return self._extras.get((context.graph_outside_functions(), name))
+
+    def _call_if_callable(self, param: Any) -> Any:
+        return param() if callable(param) else param
+
+
+class RuledOptimizer(Optimizer):
+    """An optimizer that follows a plan or a formula.
+
+    Each setting may be a number, a tensor, or a function of no arguments that returns one.
+    """
+
+    def __init__(self, rule: updates.Plan | updates.Formula, name: str, **settings: Any) -> None:
+        super().__init__(False, name)
+        self._follow(rule)
+        self._settings = settings
+        self._is_overridden = any(
+            getattr(type(self), hook) is not getattr(RuledOptimizer, hook)
+            for hook in dir(Optimizer)
+            if hook.startswith(("_apply_dense", "_apply_sparse", "_resource_apply"))
+        )
+
+    def _create_slots(self, var_list: list[Variable]) -> None:
+        self._make_extras(var_list)
+        self._make_slots(var_list)
+
+    def _make_extras(self, variables: list[Variable]) -> None:
+        """Makes the variables that the optimizer needs besides its slots."""
+
+    def _apply_one(self, variable: Variable, gradient: Any, values: updates.Values) -> Any:
+        if not self._is_overridden:
+            return self._rule.apply(variable, gradient, values)
+        self._values = values
+        return super()._apply_one(variable, gradient, values)
+
+    def _apply_dense(self, grad: Any, var: Any) -> Any:
+        return self._rule.apply(var, grad, self._values)
+
+    def _resource_apply_dense(self, grad: Any, handle: Any) -> Any:
+        return self._rule.apply(handle, grad, self._values)
+
+    def _apply_sparse(self, grad: IndexedSlices, var: Any) -> Any:
+        return self._rule.apply(var, grad, self._values)
+
+    def _resource_apply_sparse(self, grad: Any, handle: Any, indices: Any) -> Any:
+        return self._rule.apply(handle, IndexedSlices(grad, indices), self._values)
+
+    def _finish(self, update_ops: list[Any], name_scope: str) -> Any:
+        with updates.after(*update_ops):
+            return super()._finish([*update_ops, *self._advance()], name_scope)
+
+    def _advance(self) -> list[Any]:
         """Runs after all updates."""
         return []
 

@@ -7,7 +7,7 @@ from tenon import dtypes, raw_ops
 from tenon._core.indexed_slices import IndexedSlices
 from tenon._core.variable import Variable
 from tenon._train import formulas, updates
-from tenon._train.optimizer_v1 import Optimizer
+from tenon._train.optimizer_v1 import RuledOptimizer
 from tenon._train.updates import Plan
 
 
@@ -17,7 +17,7 @@ def _positive(name: str, value: float) -> float:
     return value
 
 
-class GradientDescentOptimizer(Optimizer):
+class GradientDescentOptimizer(RuledOptimizer):
     """Subtracts the gradient times the rate."""
 
     def __init__(
@@ -26,7 +26,7 @@ class GradientDescentOptimizer(Optimizer):
         super().__init__(Plan(updates.SGD, v1=True), name, learning_rate=learning_rate)
 
 
-class MomentumOptimizer(Optimizer):
+class MomentumOptimizer(RuledOptimizer):
     """Follows a decaying sum of gradients."""
 
     _SLOT_NAMES: Mapping[str, str] = {"velocity": "momentum"}
@@ -43,7 +43,7 @@ class MomentumOptimizer(Optimizer):
         super().__init__(plan, name, learning_rate=learning_rate, momentum=momentum)
 
 
-class AdagradOptimizer(Optimizer):
+class AdagradOptimizer(RuledOptimizer):
     """Divides each element's step by the root of its summed squared gradients."""
 
     def __init__(
@@ -58,7 +58,7 @@ class AdagradOptimizer(Optimizer):
         super().__init__(plan, name, learning_rate=learning_rate)
 
 
-class RMSPropOptimizer(Optimizer):
+class RMSPropOptimizer(RuledOptimizer):
     """Divides each element's step by the root of its recent mean squared gradient."""
 
     _SLOT_NAMES: Mapping[str, str] = {"velocity": "momentum"}
@@ -81,7 +81,7 @@ class RMSPropOptimizer(Optimizer):
         self._first_values = {"rms": self._first_values["rms"], **self._first_values}
 
 
-class FtrlOptimizer(Optimizer):
+class FtrlOptimizer(RuledOptimizer):
     """Follows the regularised leader, which with L1 gives exact zeros."""
 
     def __init__(
@@ -124,7 +124,7 @@ def ftrl_settings(
     return {"learning_rate_power": power, "l1": l1, "l2": l2, "l2_shrinkage": shrinkage}
 
 
-class AdamOptimizer(Optimizer):
+class AdamOptimizer(RuledOptimizer):
     """Follows the gradient's recent mean, divided by the root of its recent mean square.
 
     In a growing table, only the rows that have a gradient change.
@@ -161,7 +161,7 @@ class AdamOptimizer(Optimizer):
             return updates.as_scalar(self._extra(self._power_prefix + name), dtype)
         return super()._scalar(name, dtype)
 
-    def _finish(self) -> list[Any]:
+    def _advance(self) -> list[Any]:
         return [
             power.assign(power * self._scalar(beta, dtypes.float32), read_value=False)
             for beta, power in zip(_BETAS, self._get_beta_accumulators())
@@ -197,7 +197,7 @@ class AdamWOptimizer(AdamOptimizer):
         return raw_ops.DivNoNan(x=value, y=self._scalar("learning_rate", dtype))
 
 
-class AdamAsyncOptimizer(Optimizer):
+class AdamAsyncOptimizer(RuledOptimizer):
     """Adam in which each variable counts its own steps, and a sparse step changes only its rows.
 
     With `apply_sparse_rmsprop`, sparse steps are RMSProp's, with `beta1` as the momentum.
@@ -243,7 +243,7 @@ class AdamAsyncOptimizer(Optimizer):
             return updates.grouped([p.assign(p * values(beta)) for beta, p in zip(_BETAS, powers)])
 
 
-class AdadeltaOptimizer(Optimizer):
+class AdadeltaOptimizer(RuledOptimizer):
     """Scales each element's step by the ratio of its recent steps to its recent gradients."""
 
     def __init__(
@@ -258,7 +258,7 @@ class AdadeltaOptimizer(Optimizer):
         super().__init__(rule, name, learning_rate=learning_rate, rho=rho, epsilon=epsilon)
 
 
-class ProximalGradientDescentOptimizer(Optimizer):
+class ProximalGradientDescentOptimizer(RuledOptimizer):
     """Gradient descent, after which L1 and L2 regularization shrink the variable."""
 
     def __init__(
@@ -274,7 +274,7 @@ class ProximalGradientDescentOptimizer(Optimizer):
         super().__init__(rule, name, learning_rate=learning_rate, l1=l1, l2=l2)
 
 
-class ProximalAdagradOptimizer(Optimizer):
+class ProximalAdagradOptimizer(RuledOptimizer):
     """Adagrad, after which L1 and L2 regularization shrink the variable."""
 
     def __init__(
@@ -292,7 +292,7 @@ class ProximalAdagradOptimizer(Optimizer):
         super().__init__(rule, name, learning_rate=learning_rate, l1=l1, l2=l2)
 
 
-class AdagradDAOptimizer(Optimizer):
+class AdagradDAOptimizer(RuledOptimizer):
     """Adagrad by dual averaging: a variable follows from the sum of all its gradients."""
 
     def __init__(
@@ -317,7 +317,7 @@ class AdagradDAOptimizer(Optimizer):
         return super()._scalar(name, dtype)
 
 
-class AdagradDecayOptimizer(Optimizer):
+class AdagradDecayOptimizer(RuledOptimizer):
     """Adagrad whose sums shrink by `accumulator_decay_rate` every `accumulator_decay_step` steps.
 
     They never go below their first value, so a model that trains for good keeps learning.

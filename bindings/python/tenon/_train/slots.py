@@ -59,14 +59,19 @@ class SlotKeeper(Trackable):
     # What checkpoints and `get_slot` call the rule's slots, where that differs.
     _SLOT_NAMES: Mapping[str, str] = {}
 
-    def __init__(self, rule: updates.Plan | updates.Formula) -> None:
-        self._rule = rule
+    def __init__(self, rule: updates.Plan | updates.Formula | None) -> None:
         # By the id of the trained variable, which the entry keeps alive.
         self._slots: dict[int, tuple[Variable, dict[str, Variable]]] = {}
+        self._first_values: dict[str, float] = {}
+        self._constants: dict[tuple[str, dtypes.DType], tuple[float, Tensor]] = {}
+        if rule is not None:
+            self._follow(rule)
+
+    def _follow(self, rule: updates.Plan | updates.Formula) -> None:
+        self._rule = rule
         self._first_values = {
             self._SLOT_NAMES.get(name, name): value for name, value in rule.slots.items()
         }
-        self._constants: dict[tuple[str, dtypes.DType], tuple[float, Tensor]] = {}
 
     def get_slot_names(self) -> list[str]:
         """The names of the slots that it has made."""
@@ -83,14 +88,14 @@ class SlotKeeper(Trackable):
         with context.init_scope(), context.name_scope(""):
             return Variable(value, trainable=False, name=name)
 
-    def _slot(self, variable: Variable, name: str) -> Variable:
+    def _slot(self, variable: Variable, name: str, initial: Any = None) -> Variable:
         """The slot of that name, which is made if need be."""
         slots = self._slots.setdefault(id(variable), (variable, {}))[1]
         if name not in slots:
-            slots[name] = self._make_slot(variable, name)
+            slots[name] = self._make_slot(variable, name, initial)
         return slots[name]
 
-    def _make_slot(self, variable: Any, name: str) -> Variable:
+    def _make_slot(self, variable: Any, name: str, initial: Any) -> Variable:
         label, first = self._slot_label(name), self._first_values.get(name, 0.0)
         if updates.is_table(variable):
             table: Variable = variable._claim_slot(weakref.ref(self), label, first)
@@ -104,7 +109,8 @@ class SlotKeeper(Trackable):
             return raw_ops.Fill(dims=convert_to_tensor(dims, dtypes.int32), value=fill)
 
         with context.init_scope():
-            slot = self._new_variable(value, f"{variable._shared_name}/{label}", variable)
+            initial = value if initial is None else initial
+            slot = self._new_variable(initial, f"{variable._shared_name}/{label}", variable)
         if (part := variable._save_slice_info) is not None:
             suffix = slot._shared_name.removeprefix(variable._shared_name)
             slot._save_slice_info = type(part)(
@@ -145,11 +151,10 @@ class SlotKeeper(Trackable):
     def _update(self, pairs: Pairs, given: Mapping[str, Any]) -> list[Any]:
         """Changes each variable. In a graph, returns the operations that do."""
         scalars: dict[tuple[str, dtypes.DType], Any] = {}
-        ruled = self._rule.slots
 
         def values(name: str) -> Any:
             plain, _, wants_variable = name.partition(" ")
-            if plain in ruled:
+            if plain in self._rule.slots:
                 slot = slots[self._SLOT_NAMES.get(plain, plain)]
                 return slot if wants_variable else updates.operand(slot)
             if name == "rows":

@@ -44,6 +44,8 @@ from tenon._graph.handles import (
 )
 from tenon._graph.loops import while_loop_v1 as while_loop
 from tenon._graph.placeholders import placeholder, placeholder_with_default, sparse_placeholder
+from tenon._graph.python_calls import py_func
+from tenon._graph.registered_gradients import no_gradient
 from tenon._graph.scopes import (
     colocate_with,
     container,
@@ -52,12 +54,16 @@ from tenon._graph.scopes import (
 )
 from tenon._graph.session import InteractiveSession, Session, get_default_session
 from tenon._graph.wrapped_function import wrap_function
+from tenon.errors import OpError
 
 __all__ = [
     "Dimension",
     "GraphKeys",
     "IndexedSlicesValue",
     "InteractiveSession",
+    "NoGradient",
+    "NotDifferentiable",
+    "OpError",
     "Session",
     "SparseTensorValue",
     "TensorHandle",
@@ -99,6 +105,7 @@ __all__ = [
     "name_scope",
     "placeholder",
     "placeholder_with_default",
+    "py_func",
     "report_uninitialized_variables",
     "reset_default_graph",
     "resource_variables_enabled",
@@ -110,6 +117,7 @@ __all__ = [
     "wrap_function",
 ]
 
+NoGradient = NotDifferentiable = no_gradient
 all_variables = global_variables
 initialize_all_variables = global_variables_initializer
 initialize_variables = variables_initializer
