@@ -108,8 +108,9 @@ func (m *SavedModel) RunContext(ctx context.Context, key string, inputs map[stri
 
 // RunInto is RunContext for a caller that keeps the map of outputs. It computes those that the map
 // names, or all if it is empty. A nil entry gets a new tensor. Any other is closed and then reused
-// for the result, so no other goroutine may be using it. With reused inputs and outputs, a call
-// allocates no Go memory. A failure leaves the map and its tensors as they were.
+// for the result, so no other goroutine may be using it. With reused tensors of unchanged
+// shapes, and a ctx that cannot be cancelled, a call allocates no Go memory. A failure leaves the map
+// and its tensors as they were.
 func (m *SavedModel) RunInto(ctx context.Context, key string, inputs, outputs map[string]*Tensor) error {
 	if outputs == nil {
 		return errorf(InvalidArgument, "the map of outputs is nil")
@@ -153,7 +154,7 @@ func (m *SavedModel) RunInto(ctx context.Context, key string, inputs, outputs ma
 	}
 	call.feeds.release() // An input may be reused for an output.
 	for i, name := range call.fetched {
-		if tensor := outputs[name]; tensor != nil {
+		if tensor := outputs[name]; tensor != nil && tensor.c != nil { // Only our own can have a finalizer.
 			tensor.Close()
 			tensor.take(&call.results[i])
 		} else {

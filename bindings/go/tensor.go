@@ -21,7 +21,6 @@ type Tensor struct {
 	data  []byte // In native memory.
 	dtype DataType
 	shape []int64
-	dims  [4]int64 // Holds a short shape, which saves an allocation.
 }
 
 // NewTensor copies a Go value into a new tensor. The value is a bool, a string or a number of fixed
@@ -138,6 +137,9 @@ func (t *Tensor) WriteContentsTo(w io.Writer) (int64, error) {
 
 // Close frees the elements. It always returns nil.
 func (t *Tensor) Close() error {
+	if t == nil {
+		return nil
+	}
 	t.close(func() {
 		runtime.SetFinalizer(t, nil)
 		C.TF_DeleteTensor(t.c)
@@ -180,20 +182,29 @@ func (t *Tensor) take(described *C.DescribedTensor) {
 	t.c = described.tensor
 	t.data = unsafe.Slice((*byte)(described.data), described.bytes)
 	t.dtype = DataType(described.dtype)
-	if rank := int(described.rank); rank <= len(t.dims) {
-		t.shape = t.dims[:rank:rank]
-	} else if rank != len(t.shape) {
-		t.shape = make([]int64, rank)
-	}
-	for i := range t.shape {
-		if i < C.kInlineDims {
-			t.shape[i] = int64(described.dims[i])
-		} else {
-			t.shape[i] = int64(C.TF_Dim(t.c, C.int(i)))
+	if !hasShape(described, t.shape) { // The caller may still hold the old one.
+		t.shape = make([]int64, described.rank)
+		for i := range t.shape {
+			t.shape[i] = dimOf(described, i)
 		}
 	}
 	runtime.SetFinalizer(t, (*Tensor).Close)
 	noteAllocation(int64(len(t.data)))
+}
+
+func dimOf(described *C.DescribedTensor, i int) int64 {
+	if i < C.kInlineDims {
+		return int64(described.dims[i])
+	}
+	return int64(C.TF_Dim(described.tensor, C.int(i)))
+}
+
+func hasShape(described *C.DescribedTensor, shape []int64) bool {
+	same := shape != nil && len(shape) == int(described.rank)
+	for i := 0; same && i < len(shape); i++ {
+		same = shape[i] == dimOf(described, i)
+	}
+	return same
 }
 
 func allocate(dtype DataType, shape []int64) (*Tensor, error) {

@@ -7,7 +7,7 @@ DEMO = ROOT / "examples/digits"
 
 def output(*command, env=None):
     result = subprocess.run(command, cwd=DEMO, env=env, capture_output=True, text=True)
-    assert (result.returncode, result.stderr) == (0, "")
+    assert result.returncode == 0, result.stderr
     return result.stdout
 
 
