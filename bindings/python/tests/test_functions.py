@@ -186,3 +186,17 @@ def test_a_copied_object_calls_its_own_variables():
     other = copy.deepcopy(model)
     other.weight.assign(2.0)
     assert (float(model.read()), float(other.read())) == (1.0, 2.0)
+
+
+def test_an_imported_graph_cannot_call_python():
+    v1, seen = tf.compat.v1, []
+    with tf.Graph().as_default() as graph:
+        v1.py_func(lambda: seen.append(1), [], [], name="call")
+    with tf.Graph().as_default(), v1.Session() as session:
+        tf.import_graph_def(graph.as_graph_def(), name="")
+        with pytest.raises(tf.errors.OpError, match="_Callback"):
+            session.run("call")
+    assert not seen
+    with v1.Session(graph=graph) as session:
+        session.run("call")
+    assert seen == [1]
