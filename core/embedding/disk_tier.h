@@ -15,6 +15,7 @@ namespace tenon::embedding {
 
 // Rows that do not fit in memory, in an LMDB file. The file is scratch space: it has no name, so
 // it goes with the process, and only checkpoints last. Many threads may read, or one may write.
+// LevelDB wrote as fast in large batches, but read ten times slower, and runs a thread of its own.
 class DiskTier {
  public:
   // What is kept of a row besides its key and values.

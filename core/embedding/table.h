@@ -167,7 +167,7 @@ class Table {
   void Warm(RecordId id) const;
   void RankVictims(int64_t wanted);
   int64_t MakeRoom(int64_t count);
-  void MoveToDisk(std::span<const RecordId> ids);
+  void WriteToDisk(std::vector<RecordId> ids);
   void Promote(const Keys& keys);
   void TrimWaiting();
 

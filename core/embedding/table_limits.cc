@@ -80,7 +80,7 @@ int64_t Table::MakeRoom(int64_t count) {
       const bool is_free = records_.Exists(id) && (records_.flags(id) & kPinned) == 0;
       if (is_free && Heat(id) == heat) ids.push_back(id);
     }
-    if (disk_ != nullptr) MoveToDisk(ids);
+    if (disk_ != nullptr) WriteToDisk(ids);
     for (const RecordId id : ids) {
       if (disk_ == nullptr && (records_.flags(id) & kSaved) != 0) NoteRemoval(records_.KeyOf(id));
       records_.Erase(id);
@@ -91,12 +91,21 @@ int64_t Table::MakeRoom(int64_t count) {
   return capacity_ - records_.size();
 }
 
-void Table::MoveToDisk(std::span<const RecordId> ids) {
+// Each write copies the pages that it touches, so the next victims are written along with these.
+void Table::WriteToDisk(std::vector<RecordId> ids) {
+  constexpr size_t kAheadRows = 8192;
+  const auto is_written = [&](RecordId id) {
+    return !records_.Exists(id) || (records_.flags(id) & kUnwritten) == 0;
+  };
+  if (std::ranges::all_of(ids, is_written)) return;
+  for (const auto& victim : std::span(victims_).last(std::min(kAheadRows, victims_.size()))) {
+    ids.push_back(victim.second);
+  }
+  std::erase_if(ids, is_written);
   const size_t row_bytes = columns_.back().offset + columns_.back().bytes;
   std::string values(ids.size() * row_bytes, '\0');
   std::vector<DiskTier::Row> rows;
   for (const RecordId id : ids) {
-    if ((records_.flags(id) & kUnwritten) == 0) continue;
     const Stored row = StoredAt(id);
     char* to = values.data() + rows.size() * row_bytes;
     for (size_t column = 0; column < columns_.size(); ++column) {
