@@ -31,10 +31,24 @@ class KeyIndex {
     Segment segment;
   };
 
-  void Prefetch(int64_t number) const {
+  // GCC drops calls to a function that only prefetches, unless it is inlined first.
+  [[gnu::always_inline]] void Prefetch(int64_t number) const {
     const uint64_t hash = Mix(number);
     const Segment& segment = segments_[hash % kSegments];
     __builtin_prefetch(segment.memory.data<Bucket>() + Home(segment, hash));
+  }
+
+  // Looks only at the bucket that Prefetch asks for. If that does not settle it, asks for the next.
+  std::optional<RecordId> FindAtHome(int64_t number) const {
+    const uint64_t hash = Mix(number);
+    const Segment& segment = segments_[hash % kSegments];
+    if (segment.buckets == 0) return kNoRecord;
+    const Bucket* bucket = segment.memory.data<Bucket>() + Home(segment, hash);
+    if (const unsigned found = bucket->Matches(number)) return bucket->ids[std::countr_zero(found)];
+    if (bucket->passed == 0) return kNoRecord;
+    __builtin_prefetch(bucket + 1);
+    __builtin_prefetch(bucket + 2);
+    return std::nullopt;
   }
 
   // The first record under `number` for which `accept(id)` holds.

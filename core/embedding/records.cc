@@ -42,10 +42,19 @@ int Records::AddField(size_t bytes) {
 void Records::Find(const Keys& keys, int64_t first, std::span<RecordId> ids) const {
   const int64_t* numbers = keys.numbers().data() + first;
   for (size_t i = 0; i < std::min(kPrefetchDistance, ids.size()); ++i) index_.Prefetch(numbers[i]);
+  // Searches that need another cache line wait here until it has had time to come.
+  std::array<size_t, 64> unsettled;
+  size_t waiting = 0;
   for (size_t i = 0; i < ids.size(); ++i) {
     if (i + kPrefetchDistance < ids.size()) index_.Prefetch(numbers[i + kPrefetchDistance]);
-    ids[i] =
-        has_text_ ? Find(keys[first + i]) : index_.Find(numbers[i], [](RecordId) { return true; });
+    if (const auto id = has_text_ ? std::nullopt : index_.FindAtHome(numbers[i])) {
+      ids[i] = *id;
+    } else {
+      unsettled[waiting++] = i;
+    }
+    if (waiting < unsettled.size() && i + 1 < ids.size()) continue;
+    for (const size_t j : std::span(unsettled).first(waiting)) ids[j] = Find(keys[first + j]);
+    waiting = 0;
   }
 }
 

@@ -41,7 +41,7 @@ class Records {
     return {*At<int64_t>(kNumbers, id), has_text_ ? At<TString>(kTexts, id)->view() : ""};
   }
 
-  void Prefetch(RecordId id) const {
+  [[gnu::always_inline]] void Prefetch(RecordId id) const {
     __builtin_prefetch(At(kNumbers, id));
     __builtin_prefetch(At(kFlags, id));
   }
@@ -83,6 +83,6 @@ class Records {
 };
 
 // How far ahead of its use a cache line is asked for.
-inline constexpr size_t kPrefetchDistance = 16;
+inline constexpr size_t kPrefetchDistance = 32;
 
 }  // namespace tenon::embedding

@@ -61,7 +61,7 @@ void ScatterInitial(const Tensor& initial, size_t width, uint64_t bits, std::byt
 }
 
 // Rows are short, and a call to memcpy would cost more than the copy.
-void CopyBytes(std::byte* to, const std::byte* from, size_t bytes) {
+[[gnu::always_inline]] inline void CopyBytes(std::byte* to, const std::byte* from, size_t bytes) {
   if (bytes % 16 != 0 || bytes > 256) {
     std::memcpy(to, from, bytes);
     return;
@@ -206,11 +206,11 @@ void Table::LookupBlock(int column, const Keys& keys, int64_t first, int64_t cou
   records_.Find(keys, first, std::span(ids, count));
   const int field = columns_[column].field;
   const size_t bytes = columns_[column].bytes;
-  const auto prefetch = [&](int64_t i) {
+  const auto prefetch = [&](int64_t i) __attribute__((always_inline)) {
     if (i >= count || ids[i] == kNoRecord) return;
     const std::byte* row = records_.At(field, ids[i]);
     __builtin_prefetch(row);
-    __builtin_prefetch(row + std::min<size_t>(bytes, 128) - 1);
+    if (bytes != 64) __builtin_prefetch(row + std::min<size_t>(bytes, 128) - 1);
   };
   for (size_t i = 0; i < kPrefetchDistance; ++i) prefetch(i);
   std::optional<DiskTier::Reader> disk;

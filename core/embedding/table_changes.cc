@@ -85,6 +85,7 @@ RecordId Table::Create(const Key& key, const Arrival& arrival) {
 // Gives a record in memory to each of the block's keys that has a row or is admitted.
 void Table::Resolve(const Change& change, Block& block) {
   std::vector<Arrival> arrivals;
+  arrivals.reserve(std::ranges::count(block.ids, kNoRecord));
   std::optional<DiskTier::Reader> disk;
   for (size_t j = 0; j < block.ids.size(); ++j) {
     if (block.ids[j] != kNoRecord) {
