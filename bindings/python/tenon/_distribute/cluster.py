@@ -39,7 +39,7 @@ def _replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def environment(values: dict[str, str]) -> Iterator[None]:
+def _environment(values: dict[str, str]) -> Iterator[None]:
     before = {name: os.environ[name] for name in values if name in os.environ}
     os.environ.update(values)
     try:
@@ -60,7 +60,7 @@ def loopback_only() -> Iterator[None]:
     """Ray nodes that start in this block contact nothing else, if they have QUIET_RESOURCES."""
     node = ray._private.node.Node
     with (
-        environment(QUIET_ENVIRONMENT),
+        _environment(QUIET_ENVIRONMENT),
         _without_guessing(),
         # This process probes three clouds' metadata servers, even with the dashboard and usage
         # reports off, and no option leaves it out.
@@ -129,7 +129,7 @@ def init(address: str | None = None, *, timeout: float = 60, **options: Any) -> 
             _local_node.append(_node())
         else:
             stack.enter_context(_without_guessing())
-            stack.enter_context(environment({"RAY_USAGE_STATS_ENABLED": "0"}))
+            stack.enter_context(_environment({"RAY_USAGE_STATS_ENABLED": "0"}))
             _join(str(address), timeout, options)
         _undo.push(stack.pop_all())
 

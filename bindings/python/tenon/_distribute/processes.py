@@ -1,6 +1,7 @@
 """The Ray actors that host workers or shards: placing, starting and replacing them."""
 
 import dataclasses
+import logging
 import math
 import os
 from collections.abc import Mapping
@@ -24,7 +25,7 @@ class Process:
     memory_bytes: int
 
 
-class Host:
+class TenonHost:
     """Outlives what it hosts, so that a process that survives a fault need not start again."""
 
     def __init__(self, threads: int) -> None:
@@ -45,7 +46,16 @@ class Host:
 
 
 # Ray must never run a call twice, nor bring an actor back empty.
-_RemoteHost = ray.remote(max_restarts=0, max_task_retries=0)(Host)
+_RemoteHost = ray.remote(max_restarts=0, max_task_retries=0)(TenonHost)
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """Ray logs a fault again for every call that was waiting behind it. The trainer reports it."""
+    message = record.getMessage()
+    return not (message.startswith("Unhandled error") and TenonHost.__name__ in message)
+
+
+logging.getLogger("ray._private.worker").addFilter(_is_news)
 
 
 def _listed(resources: Mapping[str, float], names: Any) -> str:

@@ -307,11 +307,6 @@ class Trainer:
         """
         if self._is_closed or not ray.is_initialized():
             raise errors.FailedPreconditionError(None, None, "the trainer or its Ray is closed")
-        # Ray would print a fault once for every call that was waiting behind it.
-        with cluster.environment({"RAY_IGNORE_UNHANDLED_ERRORS": "1"}):
-            return self._until_done(action)
-
-    def _until_done(self, action: Callable[[], T]) -> T:
         while True:
             try:
                 if not self._is_sound:

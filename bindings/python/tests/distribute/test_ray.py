@@ -148,6 +148,7 @@ class TestOnTwoNodes:
         assert_fits_as_locally(trainer, tmp_path, on_step=kill_once)
         assert [(r.lost, r.step) for r in trainer.recoveries[before:]] == [((victim,), saved)]
         assert f"lost {victim}; resuming at step {saved} from" in caplog.text
+        assert "Unhandled error" not in caplog.text
 
     def test_an_error_in_the_users_code_is_raised_and_loses_nothing(self, trainer, tmp_path):
         good = {step: batch(step) for step in range(trainer.step + 3)}
@@ -224,6 +225,18 @@ class TestOnTwoNodes:
             )
         states = [group["state"] for group in ray.util.placement_group_table().values()]
         assert "PENDING" not in states
+
+    def test_the_loss_of_a_node_changes_nothing(self, two_nodes, trainer, tmp_path):
+        here, saved = ray.get_runtime_context().get_node_id(), trainer.step + INTERVAL
+        doomed = [node for node in two_nodes if node.node_id != here and not node.head]
+
+        def kill_once(step, loss):
+            if step == saved + 2 and doomed:
+                doomed.pop().kill_all_processes(check_alive=False, allow_graceful=True)
+
+        assert_fits_as_locally(trainer, tmp_path, on_step=kill_once)
+        assert any(name.startswith("shard") for r in trainer.recoveries for name in r.lost)
+        assert {process.node for process in trainer.processes()} == {here}
 
 
 def test_an_unreachable_cluster_is_an_error():
