@@ -3,6 +3,8 @@
 #include "c_api/graph_handles.h"
 #include "c_api/session_handles.h"
 #include "core/base/file_source.h"
+#include "core/io/model_origin.h"
+#include "tenon/train.h"
 
 using namespace tenon;
 using namespace tenon::c_api;
@@ -116,5 +118,14 @@ TF_Session* TN_LoadSessionFromMemory(const TF_SessionOptions* options, const TF_
     TF_Session* session = loading.From(source);
     source->RemoveLent();
     return session;
+  });
+}
+
+void TN_SessionMetaGraph(TF_Session* session, TF_Buffer* meta_graph_def, TF_Status* status) {
+  Guard(status, [&] {
+    const auto& origin = NotNull(session, "the session")->signatures.model.origin;
+    if (origin == nullptr) Fail(Code::kFailedPrecondition, "the session is not of a SavedModel");
+    RequireEmpty(meta_graph_def, "the buffer for the MetaGraphDef");
+    Fill(meta_graph_def, origin->ReadMetaGraph());
   });
 }

@@ -67,6 +67,11 @@ ModelOrigin::ModelOrigin(const std::string& directory, const SavedModelFile& fil
   }
 }
 
+std::string ModelOrigin::ReadMetaGraph() const {
+  const SavedModelFile file(files_.front().path, files_.front().Read());
+  return std::string(file.MetaGraphBytes(meta_graph_index_));
+}
+
 void ModelOrigin::Keep(const std::string& directory, const std::string& name, int depth) {
   const std::string path = JoinPath(directory, name);
   if (IsDirectory(path)) {

@@ -37,6 +37,8 @@ class ModelOrigin {
   // saved_model.pb or saved_model.pbtxt first, and then assets and the like.
   const std::vector<ModelFile>& files() const { return files_; }
   size_t meta_graph_index() const { return meta_graph_index_; }
+  // The loaded MetaGraphDef, serialised.
+  std::string ReadMetaGraph() const;
   const proto::SaverDef& saver() const { return saver_; }
 
   // Several MetaGraphs share one checkpoint, so it may have keys that the loaded one does not save.

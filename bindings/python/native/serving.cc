@@ -7,7 +7,9 @@
 #include <string>
 #include <vector>
 
+#include "bindings/python/native/graph.h"
 #include "bindings/python/native/support.h"
+#include "tenon/train.h"
 
 namespace tenon::python {
 namespace {
@@ -17,6 +19,14 @@ py::tuple Describe(const TN_TensorInfo& info) {
   if (info.num_dims >= 0) dims.emplace(info.dims, info.dims + info.num_dims);
   return py::make_tuple(Text(info.name), static_cast<int>(info.type), dims);
 }
+
+// Deletes those that are left in it.
+struct Tensors : std::vector<TF_Tensor*> {
+  using vector::vector;
+  ~Tensors() {
+    for (TF_Tensor* tensor : *this) TF_DeleteTensor(tensor);
+  }
+};
 
 class Signature {
  public:
@@ -73,14 +83,6 @@ class Signature {
     py::str name;
   };
 
-  // Deletes those that are left in it.
-  struct Tensors : std::vector<TF_Tensor*> {
-    using vector::vector;
-    ~Tensors() {
-      for (TF_Tensor* tensor : *this) TF_DeleteTensor(tensor);
-    }
-  };
-
   static py::list DescribeAll(const std::vector<Port>& ports) {
     py::list list;
     for (const Port& port : ports) list.append(Describe(*port.info));
@@ -102,10 +104,9 @@ class Model {
     std::vector<const char*> tag_texts;
     for (const std::string& tag : tags) tag_texts.push_back(tag.c_str());
     CallLibrary([&](TF_Status* status) {
-      const Owned<TF_Graph> graph(TF_NewGraph());
       session_ = Owned<TF_Session>(TF_LoadSessionFromSavedModel(
           options.get(), nullptr, path.c_str(), tag_texts.data(), static_cast<int>(tags.size()),
-          graph.get(), nullptr, status));
+          graph_.graph.get(), nullptr, status));
     });
   }
 
@@ -118,11 +119,40 @@ class Model {
     return signatures;
   }
 
+  Graph& graph() { return graph_; }
+
+  py::bytes MetaGraph() const {
+    const Owned<TF_Buffer> buffer(TF_NewBuffer());
+    CallLibrary(
+        [&](TF_Status* status) { TN_SessionMetaGraph(session_.get(), buffer.get(), status); });
+    return {static_cast<const char*>(buffer->data), buffer->length};
+  }
+
+  // Takes and gives eager tensors. A fetched resource is the session's own.
+  py::list Run(const std::vector<Endpoint>& feeds, const py::tuple& values,
+               const std::vector<Endpoint>& fetches, const std::vector<int>& targets) const {
+    const std::vector<TF_Output> inputs = graph_.Outputs(feeds);
+    const std::vector<TF_Output> outputs = graph_.Outputs(fetches);
+    const std::vector<TF_Operation*> operations = graph_.Operations(targets);
+    Tensors fed(inputs.size());
+    Tensors results(outputs.size());
+    for (size_t i = 0; i < fed.size(); ++i) fed[i] = TensorOf(values[i]).release();
+    CallLibrary([&](TF_Status* status) {
+      TF_SessionRun(session_.get(), nullptr, inputs.data(), fed.data(), Count(inputs),
+                    outputs.data(), results.data(), Count(outputs), operations.data(),
+                    Count(operations), nullptr, status);
+    });
+    py::list list;
+    for (const TF_Tensor* result : results) list.append(WrapTensor(result));
+    return list;
+  }
+
   void Close() const {
     CallLibrary([&](TF_Status* status) { TF_CloseSession(session_.get(), status); });
   }
 
  private:
+  Graph graph_;
   std::shared_ptr<TF_Session> session_;
 };
 
@@ -146,6 +176,9 @@ void DefineServing(py::module_& module) {
   py::class_<Model>(module, "Model")
       .def(py::init<const std::string&, const std::vector<std::string>&, int, bool>())
       .def("signatures", &Model::signatures)
+      .def_property_readonly("graph", &Model::graph)
+      .def("meta_graph", &Model::MetaGraph)
+      .def("run", &Model::Run)
       .def("close", &Model::Close);
 }
 

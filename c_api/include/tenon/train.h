@@ -218,6 +218,10 @@ TF_CAPI_EXPORT void TN_WriteSavedModel(const char* directory, const TF_Buffer* m
  * variables and tables. Nodes that were added since are left out. Other threads may keep running
  * the session. `directory` may be the one that it came from. */
 TF_CAPI_EXPORT void TN_SessionSave(TF_Session* session, const char* directory, TF_Status* status);
+/* Fills the empty buffer as TF_LoadSessionFromSavedModel would have, even if the model's directory
+ * has since been removed or replaced. A loader that may never need it thus keeps no copy. */
+TF_CAPI_EXPORT void TN_SessionMetaGraph(TF_Session* session, TF_Buffer* meta_graph_def,
+                                        TF_Status* status);
 
 /* Runs a loaded model's own restore op on another checkpoint with the same keys. An incremental one
  * updates the embedding tables. Other threads may keep running the session, and see each variable

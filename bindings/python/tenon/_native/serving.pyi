@@ -1,6 +1,7 @@
 from typing import Any, TypeAlias
 
-from tenon._core.tensor import Tensor
+from tenon._core.tensor import EagerTensor, Tensor
+from tenon._native.graph import Graph
 
 # A name, a TF_DataType, and dimensions (-1 if unknown) or None.
 _TensorInfo: TypeAlias = tuple[str, int, list[int] | None]
@@ -24,4 +25,15 @@ class Signature:
 class Model:
     def __init__(self, path: bytes, tags: list[str], threads: int, optimize: bool, /) -> None: ...
     def signatures(self) -> list[Signature]: ...
+    @property
+    def graph(self) -> Graph: ...
+    def meta_graph(self) -> bytes: ...
+    def run(
+        self,
+        feeds: list[tuple[int, int]],
+        values: tuple[Tensor, ...],
+        fetches: list[tuple[int, int]],
+        targets: list[int],
+        /,
+    ) -> list[EagerTensor]: ...
     def close(self) -> None: ...

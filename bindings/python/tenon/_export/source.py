@@ -1,0 +1,68 @@
+"""A model in its session, and the Python objects that are made from it when first needed."""
+
+import functools
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tenon import _messages, _native
+from tenon._core import context, tape
+from tenon._core.tensor import EagerTensor
+from tenon._graph.graph import Graph
+from tenon._graph.operation import SymbolicTensor
+
+
+class Source:
+    """Objects hold the session's own resources, so both see the same variables and tables."""
+
+    def __init__(self, native: _native.Model, directory: str) -> None:
+        self.native = native
+        self.directory = directory
+        self.lock = threading.RLock()
+        self.root: Callable[[], Any] = lambda: None  # Weak: until it is filled, no cycle holds it.
+        self._loader: Any = None
+
+    @functools.cached_property
+    def graph(self) -> Graph:
+        """The session's."""
+        graph = Graph()
+        graph._native = self.native.graph
+        return graph
+
+    @functools.cached_property
+    def _serialized(self) -> bytes:
+        return self.native.meta_graph()
+
+    @functools.cached_property
+    def meta_graph(self) -> Any:
+        return _messages.MetaGraphDef.FromString(self._serialized)
+
+    @functools.cached_property
+    def objects(self) -> Any:
+        """The rest of the MetaGraph."""
+        return _messages.MetaGraphObjects.FromString(self._serialized)
+
+    def fetch(self, tensors: Sequence[SymbolicTensor]) -> list[EagerTensor]:
+        return self.native.run([], (), [tensor._endpoint for tensor in tensors], [])
+
+    def loader(self) -> Any:
+        """Returns what has filled the root: an `ObjectLoader` or a `GraphLoader`."""
+        with self.lock:
+            if self._loader is None:
+                from tenon._export.graph_loader import GraphLoader
+                from tenon._export.object_loader import ObjectLoader
+
+                self.fetch([])  # Raises if the model is closed.
+                kind = ObjectLoader if self.objects.object_graph_def.nodes else GraphLoader
+                with context.graph_scope(None), tape.stop_recording(), context.name_scope(""):
+                    loader = kind(self)
+                    loader.fill(self.root())
+                self._loader = loader
+            return self._loader
+
+    def close(self) -> None:
+        self.native.close()
+        with self.lock:
+            if self._loader is not None:
+                self._loader.release()
+            self._loader = None

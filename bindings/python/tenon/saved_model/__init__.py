@@ -1,0 +1,100 @@
+"""Loading and saving SavedModels."""
+
+import os
+from collections.abc import Iterable
+from typing import Any
+
+from tenon import _native, errors
+from tenon._export.constants import *  # noqa: F403
+from tenon._export.constants import SERVING
+from tenon._export.layout import contains_saved_model as contains_saved_model
+from tenon._export.model import LoadedModel as LoadedModel
+from tenon._export.options import LoadOptions as LoadOptions, SaveOptions as SaveOptions
+from tenon._export.resources import Asset as Asset
+from tenon.config import threading
+from tenon.saved_model import experimental as experimental
+
+
+def _encode(path: str | os.PathLike[str]) -> bytes:
+    encoded = os.fsencode(path)
+    if b"\0" in encoded:
+        raise ValueError(f"the path {path!r} holds a zero byte")
+    return encoded
+
+
+def tag_sets(export_dir: str | os.PathLike[str]) -> list[list[str]]:
+    """Returns the tags of each MetaGraph in a SavedModel."""
+    return _native.tag_sets(_encode(export_dir))
+
+
+def load(
+    export_dir: str | os.PathLike[str],
+    tags: str | Iterable[str] | None = None,
+    options: LoadOptions | None = None,
+    *,
+    threads: int | None = None,
+    optimize: bool = True,
+) -> Any:
+    """Loads a SavedModel, and returns its root: a `LoadedModel`, unless it is a variable or the like.
+
+    Args:
+        export_dir: The folder that holds saved_model.pb.
+        tags: The MetaGraph to load. The default is the one tagged "serve", or else the only one.
+        options: Accepted, as in TensorFlow.
+        threads: The most threads that one call uses; 0 means every core. The default comes from
+            `tenon.config.threading`.
+        optimize: False runs the graph as written, with no folding, fusion or planned memory.
+    """
+    if options is not None and options.experimental_skip_checkpoint:
+        raise errors.UnimplementedError(None, None, "a model cannot load without its checkpoint")
+    if threads is None:
+        threads = threading.get_intra_op_parallelism_threads()
+    native = _open(_encode(export_dir), tags, threads, optimize)
+    model = LoadedModel(native, os.path.abspath(os.fsdecode(export_dir)))
+    if model.signatures:
+        return model
+    # Without signatures, the objects are all that there is to use.
+    root = getattr(model._source.loader(), "root", model)
+    if root is not model:
+        vars(root)["signatures"] = model.signatures
+    return root
+
+
+def _open(
+    path: bytes, tags: str | Iterable[str] | None, threads: int, optimize: bool
+) -> _native.Model:
+    if tags is not None:
+        return _native.Model(path, [tags] if isinstance(tags, str) else list(tags), threads, optimize)
+    # Trying the usual tag first saves parsing the file twice.
+    try:
+        return _native.Model(path, [SERVING], threads, optimize)
+    except errors.NotFoundError as error:
+        try:
+            found = _native.tag_sets(path)
+        except errors.OpError:
+            raise error from None
+        if len(found) != 1 or found == [[SERVING]]:
+            raise
+    return _native.Model(path, found[0], threads, optimize)
+
+
+def save(
+    obj: Any,
+    export_dir: str | os.PathLike[str],
+    signatures: Any = None,
+    options: SaveOptions | None = None,
+) -> None:
+    """Writes an object, with all that can be reached from it, as a SavedModel.
+
+    A model that is there already is replaced, atomically.
+
+    Args:
+        obj: A module or another trackable object, such as a loaded model.
+        export_dir: The folder, which is created if need be.
+        signatures: What servers can call: a concrete function or one with an input signature, or a
+            dict of those. The default is a loaded model's own, or else `obj`'s only such function.
+        options: A `SaveOptions`.
+    """
+    from tenon._export.exporter import export
+
+    export(obj, _encode(export_dir), signatures, options or SaveOptions())
