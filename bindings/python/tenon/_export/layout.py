@@ -26,6 +26,12 @@ OWN_TENSORS = ".TENSORS"
 SLOT_PREFIX = "_slot_of_"
 
 
+def user_object(identifier: str, metadata: str = "") -> dict[str, Any]:
+    """Returns the fields of a SavedObject."""
+    version = {"producer": 1, "min_consumer": 1}
+    return {"user_object": {"identifier": identifier, "version": version, "metadata": metadata}}
+
+
 def contains_saved_model(export_dir: str | os.PathLike[str]) -> bool:
     """Returns whether the directory has a SavedModel's graph file, which is not read."""
     names = "saved_model.pb", "saved_model.pbtxt"

@@ -184,11 +184,9 @@ class ObjectLoader:
         objects = self._objects
         for edge in node.children:
             name, child = edge.local_name, objects[edge.node_id]
-            if name == "_bloom_counters" and isinstance(parent, Variable):
-                vars(parent)[name] = child
-            elif name == "signatures" and name in vars(parent):
-                pass  # The root has its own, which run in the session.
-            elif not name.startswith(layout.SLOT_PREFIX):
+            # The root has signatures of its own, which run in the session.
+            is_own = name == "signatures" and name in vars(parent)
+            if not (is_own or name.startswith(layout.SLOT_PREFIX)):
                 attach(parent, name, child)
         for variable, name, slot in _slots_of(node) if hasattr(type(parent), "_add_slot") else ():
             parent._add_slot(objects[variable], name, objects[slot])
