@@ -129,3 +129,14 @@ void TN_SessionMetaGraph(TF_Session* session, TF_Buffer* meta_graph_def, TF_Stat
     Fill(meta_graph_def, origin->ReadMetaGraph());
   });
 }
+
+void TN_ReadMetaGraph(const char* directory, int index, TF_Buffer* meta_graph_def,
+                      TF_Status* status) {
+  Guard(status, [&] {
+    RequireEmpty(meta_graph_def, "the buffer for the MetaGraphDef");
+    const SavedModelFile file(NotNull(directory, "the directory"));
+    Require(index >= 0 && index < std::ssize(file.tag_sets()), "'", file.path(),
+            "' has no MetaGraph ", index);
+    Fill(meta_graph_def, file.MetaGraphBytes(index));
+  });
+}

@@ -29,14 +29,6 @@ TN_Shape ShapeOver(const Dims& dims) {
 
 TF_Buffer BufferOver(std::string_view bytes) { return {bytes.data(), bytes.size(), nullptr}; }
 
-// Returns what `write` puts in a buffer.
-template <typename Write>
-py::bytes Written(Write write) {
-  const Owned<TF_Buffer> buffer(TF_NewBuffer());
-  CallLibrary([&](TF_Status* status) { write(buffer.get(), status); });
-  return {static_cast<const char*>(buffer->data), buffer->length};
-}
-
 // For calls too short to be worth releasing the GIL.
 template <typename Body>
 void Checked(Body body) {

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "bindings/python/native/support.h"
 #include "tenon/graph.h"
 #include "tenon/owned.h"
 
@@ -48,6 +49,14 @@ struct Function {
 
 inline Endpoint EndpointOf(const TF_Output& output) {
   return {TN_OperationId(output.oper), output.index};
+}
+
+// Returns what `write` puts in a buffer.
+template <typename Write>
+py::bytes Written(Write write) {
+  const Owned<TF_Buffer> buffer(TF_NewBuffer());
+  CallLibrary([&](TF_Status* status) { write(buffer.get(), status); });
+  return {static_cast<const char*>(buffer->data), buffer->length};
 }
 
 template <typename Container>

@@ -2,6 +2,7 @@
 
 #include <pybind11/stl.h>
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -122,29 +123,24 @@ class Model {
   Graph& graph() { return graph_; }
 
   py::bytes MetaGraph() const {
-    const Owned<TF_Buffer> buffer(TF_NewBuffer());
-    CallLibrary(
-        [&](TF_Status* status) { TN_SessionMetaGraph(session_.get(), buffer.get(), status); });
-    return {static_cast<const char*>(buffer->data), buffer->length};
+    return Written(std::bind_front(TN_SessionMetaGraph, session_.get()));
   }
 
-  // Takes and gives eager tensors. A fetched resource is the session's own.
-  py::list Run(const std::vector<Endpoint>& feeds, const py::tuple& values,
-               const std::vector<Endpoint>& fetches, const std::vector<int>& targets) const {
-    const std::vector<TF_Output> inputs = graph_.Outputs(feeds);
+  // Gives eager tensors. A resource is the session's own.
+  py::list Fetch(const std::vector<Endpoint>& fetches) const {
     const std::vector<TF_Output> outputs = graph_.Outputs(fetches);
-    const std::vector<TF_Operation*> operations = graph_.Operations(targets);
-    Tensors fed(inputs.size());
     Tensors results(outputs.size());
-    for (size_t i = 0; i < fed.size(); ++i) fed[i] = TensorOf(values[i]).release();
     CallLibrary([&](TF_Status* status) {
-      TF_SessionRun(session_.get(), nullptr, inputs.data(), fed.data(), Count(inputs),
-                    outputs.data(), results.data(), Count(outputs), operations.data(),
-                    Count(operations), nullptr, status);
+      TF_SessionRun(session_.get(), nullptr, nullptr, nullptr, 0, outputs.data(), results.data(),
+                    Count(outputs), nullptr, 0, nullptr, status);
     });
     py::list list;
     for (const TF_Tensor* result : results) list.append(WrapTensor(result));
     return list;
+  }
+
+  void Restore(const std::string& prefix) const {
+    CallLibrary(std::bind_front(TN_SessionRestore, session_.get(), prefix.c_str()));
   }
 
   void Close() const {
@@ -167,6 +163,9 @@ py::list TagSets(const std::string& path) {
 
 void DefineServing(py::module_& module) {
   module.def("tag_sets", TagSets);
+  module.def("read_meta_graph", [](const std::string& path, int index) {
+    return Written(std::bind_front(TN_ReadMetaGraph, path.c_str(), index));
+  });
   py::class_<Signature>(module, "Signature")
       .def_property_readonly("key", &Signature::key)
       .def_property_readonly("inputs", &Signature::inputs)
@@ -178,7 +177,8 @@ void DefineServing(py::module_& module) {
       .def("signatures", &Model::signatures)
       .def_property_readonly("graph", &Model::graph)
       .def("meta_graph", &Model::MetaGraph)
-      .def("run", &Model::Run)
+      .def("fetch", &Model::Fetch)
+      .def("restore", &Model::Restore)
       .def("close", &Model::Close);
 }
 

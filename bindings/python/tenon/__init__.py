@@ -9,7 +9,6 @@ from tenon import (
     dtypes as dtypes,
     errors as errors,
     nest as nest,
-    saved_model as saved_model,
 )
 from tenon._core.context import (
     executing_eagerly as executing_eagerly,
@@ -162,6 +161,7 @@ if TYPE_CHECKING:
         ragged as ragged,
         random as random,
         raw_ops as raw_ops,
+        saved_model as saved_model,
         sets as sets,
         signal as signal,
         sparse as sparse,

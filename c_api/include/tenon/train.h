@@ -222,6 +222,10 @@ TF_CAPI_EXPORT void TN_SessionSave(TF_Session* session, const char* directory, T
  * has since been removed or replaced. A loader that may never need it thus keeps no copy. */
 TF_CAPI_EXPORT void TN_SessionMetaGraph(TF_Session* session, TF_Buffer* meta_graph_def,
                                         TF_Status* status);
+/* Fills the empty buffer with a MetaGraphDef, also of a model in the text format, and loads
+ * nothing. `index` is its place among TN_ReadTagSets. */
+TF_CAPI_EXPORT void TN_ReadMetaGraph(const char* directory, int index, TF_Buffer* meta_graph_def,
+                                     TF_Status* status);
 
 /* Runs a loaded model's own restore op on another checkpoint with the same keys. An incremental one
  * updates the embedding tables. Other threads may keep running the session, and see each variable

@@ -99,14 +99,11 @@ class Table(Variable):
             attrs = placed.place(self, attrs) if primary is None else attrs
         dtype = initial.dtype.base_dtype
         self._set_options(trainable, constraint, None, None)
-        self._key_dtype, self._attrs, self._initial_value = key_dtype, attrs, initial
-        self._slot_tables: dict[str, Self] = {}
-        self._claims: dict[str, weakref.ref[Any]] = {}
+        self._describe(key_dtype, attrs)
+        self._initial_value = initial
         with context.init_scope(), context.name_scope(""), context.name_scope(name) as scope:
             graph = context.current_graph()
             self._adopt(self._new_handle(scope[:-1], shape, dtype), shape, dtype, scope[:-1])
-            if isinstance(self._handle, EagerTensor):
-                self._handle._handle_data = TensorShape([0]).concatenate(shape), dtype
             with after(primary and primary._creation):
                 own = self._handle
                 self._creation = self._initialize_op(own, (primary or self)._handle, initial)
@@ -114,6 +111,18 @@ class Table(Variable):
             if graph is not None:
                 names = ["variables"] if collections is None else list(collections)
                 graph.add_to_collections(names + ["trainable_variables"] * self._trainable, self)
+
+    def _describe(self, key_dtype: dtypes.DType, attrs: dict[str, Any]) -> None:
+        """Also completes a table that `from_handle` made."""
+        self._key_dtype, self._attrs = key_dtype, attrs
+        self._slot_tables: dict[str, Self] = {}
+        self._claims: dict[str, weakref.ref[Any]] = {}
+        self._creation: Any = None
+
+    def _adopt(self, handle: Tensor, shape: TensorShape, dtype: dtypes.DType, name: str) -> None:
+        super()._adopt(handle, shape, dtype, name)
+        if isinstance(handle, EagerTensor):
+            handle._handle_data = TensorShape([0]).concatenate(shape), dtype
 
     def _new_handle(self, name: str, shape: TensorShape, dtype: dtypes.DType) -> Tensor:
         is_eager = context.executing_eagerly()

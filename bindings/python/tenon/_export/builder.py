@@ -191,7 +191,7 @@ def _read_meta_graph(directory: str, tags: Iterable[str]) -> Any:
     wanted, found = set(tags), _native.tag_sets(paths.encoded(directory))
     if wanted not in map(set, found):
         raise RuntimeError(f"no MetaGraph has the tags {sorted(wanted)}; the model has {found}")
-    stored = _native.read_meta_graph(paths.encoded(directory), sorted(wanted))
+    stored = _native.read_meta_graph(paths.encoded(directory), [*map(set, found)].index(wanted))
     return _messages.MetaGraphDef.FromString(stored)
 
 

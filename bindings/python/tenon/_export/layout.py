@@ -38,6 +38,13 @@ def contains_saved_model(export_dir: str | os.PathLike[str]) -> bool:
     return any(os.path.exists(os.path.join(os.fsdecode(export_dir), name)) for name in names)
 
 
+def encoded_path(path: str | os.PathLike[str]) -> bytes:
+    encoded = os.fsencode(path)
+    if b"\0" in encoded:
+        raise ValueError(f"the path {path!r} holds a zero byte")
+    return encoded
+
+
 def checkpoint_prefix(directory: str) -> str:
     return os.path.join(directory, "variables", "variables")
 

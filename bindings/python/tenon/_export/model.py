@@ -4,9 +4,9 @@ import os
 import weakref
 from typing import Any, Self
 
-from tenon import _native, dtypes, errors
-from tenon._core import convert
+from tenon import _native
 from tenon._core.trackable import AutoTrackable, Trackable
+from tenon._export import layout
 from tenon._export.source import Source
 from tenon._signature import Signature, SignatureMap
 
@@ -80,14 +80,7 @@ class LoadedModel(AutoTrackable):
 
         That is how a server takes an incremental update. Other threads may keep calling the model.
         """
-        source = self._source
-        saver = source.meta_graph.saver_def
-        if not saver.restore_op_name:
-            raise errors.FailedPreconditionError(None, None, "the model has nothing to restore")
-        restore = source.graph.get_operation_by_name(saver.restore_op_name.partition(":")[0])
-        filename = source.graph.get_tensor_by_name(saver.filename_tensor_name)
-        path = convert.to_eager(os.fsencode(prefix), dtypes.string)
-        source.native.run([filename._endpoint], (path,), [], [restore._index])
+        self._source.native.restore(layout.encoded_path(prefix))
 
     def close(self) -> None:
         """Waits for running calls, and frees the weights now. Later calls raise an error.

@@ -43,7 +43,7 @@ class Source:
         return _messages.MetaGraphObjects.FromString(self._serialized)
 
     def fetch(self, tensors: Sequence[SymbolicTensor]) -> list[EagerTensor]:
-        return self.native.run([], (), [tensor._endpoint for tensor in tensors], [])
+        return self.native.fetch([tensor._endpoint for tensor in tensors])
 
     def loader(self) -> Any:
         """Returns what has filled the root: an `ObjectLoader` or a `GraphLoader`."""

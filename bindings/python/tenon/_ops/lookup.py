@@ -10,8 +10,9 @@ from tenon import dtypes, errors, raw_ops
 from tenon._core import context, nest
 from tenon._core.convert import convert_to_tensor
 from tenon._core.sparse_tensor import SparseTensor
-from tenon._core.tensor import Tensor
+from tenon._core.tensor import EagerTensor, Tensor
 from tenon._core.trackable import Trackable
+from tenon._export.resources import Asset
 from tenon._ops.base import DTypeLike, Name, TensorLike, op_scope, with_shape
 from tenon._ops.casting import cast
 from tenon._ops.elementwise import RAGGED_TYPES
@@ -126,8 +127,11 @@ class TextFileInitializer(TableInitializer):
         if vocab_size is not None and vocab_size <= 0:
             raise ValueError(f"vocab_size is {vocab_size}, but must be positive")
         self._filename = os.fspath(filename) if isinstance(filename, os.PathLike) else filename
-        if isinstance(filename, Trackable):
-            self._track_trackable(filename, "_filename")
+        is_plain = isinstance(self._filename, str | bytes | EagerTensor)
+        if is_plain and context.executing_eagerly_outside_functions():
+            self._filename = Asset(self._filename)
+        if isinstance(self._filename, Trackable):
+            self._track_trackable(self._filename, "_filename")
         self._name = name or "text_file_init"
         self._attrs: dict[str, Any] = {
             "key_index": key_index,

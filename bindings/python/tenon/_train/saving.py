@@ -112,17 +112,20 @@ def restore_ops(
         shape_and_slices=[spec.slice_spec for spec in specs],
         dtypes=[spec.dtype.base_dtype for spec in specs],
     )
-    remaining = iter(tensors)
+    # Tables may refuse an increment, so they go after all reading, and before anything is assigned.
     ops: list[Any] = []
+    for saveable in saveables:
+        if isinstance(saveable, ResourceSaveable) and hasattr(saveable.op, "_restore_op"):
+            with graph.control_dependencies(ops[-1:] or tensors[:1]):
+                ops += nest.flatten(saveable.op._restore_op(prefix, saveable.name))
+    remaining, imported = iter(tensors), ops[-1:]
     by_saveable = {}
     for saveable in saveables:
-        with graph.control_dependencies(ops[-1:] if in_order else []):
-            if not isinstance(saveable, ResourceSaveable):
+        if not isinstance(saveable, ResourceSaveable):
+            with graph.control_dependencies(ops[-1:] if in_order else imported):
                 inputs = [next(remaining) for _ in saveable.specs]
                 by_saveable[saveable] = RestoreOps(saveable, inputs, reshape)
                 ops += by_saveable[saveable].ops
-            elif hasattr(saveable.op, "_restore_op"):
-                ops += nest.flatten(saveable.op._restore_op(prefix, saveable.name))
     return ops, by_saveable
 
 

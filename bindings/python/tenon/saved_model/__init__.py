@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from tenon import _native, errors
+from tenon._export import layout as _layout
 from tenon._export.constants import *  # noqa: F403
 from tenon._export.constants import SERVING
 from tenon._export.layout import contains_saved_model as contains_saved_model
@@ -15,16 +16,9 @@ from tenon.config import threading
 from tenon.saved_model import experimental as experimental
 
 
-def _encode(path: str | os.PathLike[str]) -> bytes:
-    encoded = os.fsencode(path)
-    if b"\0" in encoded:
-        raise ValueError(f"the path {path!r} holds a zero byte")
-    return encoded
-
-
 def tag_sets(export_dir: str | os.PathLike[str]) -> list[list[str]]:
     """Returns the tags of each MetaGraph in a SavedModel."""
-    return _native.tag_sets(_encode(export_dir))
+    return _native.tag_sets(_layout.encoded_path(export_dir))
 
 
 def load(
@@ -49,7 +43,7 @@ def load(
         raise errors.UnimplementedError(None, None, "a model cannot load without its checkpoint")
     if threads is None:
         threads = threading.get_intra_op_parallelism_threads()
-    native = _open(_encode(export_dir), tags, threads, optimize)
+    native = _open(_layout.encoded_path(export_dir), tags, threads, optimize)
     model = LoadedModel(native, os.path.abspath(os.fsdecode(export_dir)))
     if model.signatures:
         return model
@@ -97,4 +91,4 @@ def save(
     """
     from tenon._export.exporter import export
 
-    export(obj, _encode(export_dir), signatures, options or SaveOptions())
+    export(obj, _layout.encoded_path(export_dir), signatures, options or SaveOptions())
