@@ -18,7 +18,6 @@ from tenon._export.options import SaveOptions
 from tenon._export.resources import Asset, is_resource
 from tenon._export.serving_graph import ServingGraph
 from tenon._export.view import FUNCTIONS, View, traces_of
-from tenon._graph.attrs import shape_to_proto
 from tenon._graph.concrete_function import ANY_SIGNATURE, ConcreteFunction
 from tenon._graph.function import Function
 from tenon._signature import SignatureMap
@@ -42,7 +41,7 @@ def _variable_node(variable: Variable) -> Node:
     return {
         "variable": {
             "dtype": variable.dtype.as_datatype_enum,
-            "shape": shape_to_proto(variable.shape),
+            "shape": variable.shape.as_proto(),
             "trainable": variable.trainable,
             "synchronization": variable.synchronization.value,
             "aggregation": variable.aggregation.value,

@@ -9,7 +9,6 @@ from tenon._embedding.table import Table
 from tenon._export import freezing, layout
 from tenon._export.freezing import FrozenTable, node_of
 from tenon._export.library import function_attrs
-from tenon._graph.attrs import shape_to_proto
 from tenon._graph.graph import Graph
 from tenon._signature import tensor_names
 from tenon._train import meta_graph as meta_graphs, saving
@@ -72,7 +71,7 @@ def _stock_node(name: str, frozen: FrozenTable) -> Any:
     attrs = {
         "key_dtype": {"type": stock.key_dtype.as_datatype_enum},
         "value_dtype": {"type": stock.value_dtype.as_datatype_enum},
-        "value_shape": {"shape": shape_to_proto(stock._default_value.shape)},
+        "value_shape": {"shape": stock._default_value.shape.as_proto()},
         "shared_name": {"s": name.encode()},
     }
     return _messages.NodeDef(name=name, op="MutableHashTableOfTensorsV2", attr=attrs)

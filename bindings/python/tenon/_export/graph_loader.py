@@ -1,12 +1,14 @@
 """Objects for a version 1 model, which has only a graph."""
 
 import functools
+import weakref
 from collections.abc import Collection, Mapping
 from typing import Any
 
 from tenon import _messages, dtypes, errors, raw_ops
 from tenon._core import context, op_defs
 from tenon._core.specs import TensorSpec
+from tenon._core.shapes import TensorShape
 from tenon._core.tensor import Tensor
 from tenon._core.trackable import ListWrapper
 from tenon._core.variable import Variable
@@ -15,12 +17,13 @@ from tenon._export.library import Library
 from tenon._export.object_loader import attach
 from tenon._export.resources import Asset, TrackableResource
 from tenon._export.source import Source
-from tenon._graph.attrs import shape_from_proto
 from tenon._graph.concrete_function import ConcreteFunction
 from tenon._graph.func_graph import FuncGraph
 from tenon._graph.importer import import_graph_def
 from tenon._graph.operation import Operation
 from tenon._graph.wrapped_function import WrappedFunction
+from tenon._graph.subgraphs import unique_function_name
+from tenon._ops.lookup import _destroy
 from tenon._signature import tensor_names
 
 _VARIABLES = ("VarHandleOp", "VariableV2", "Variable")
@@ -30,24 +33,32 @@ def _is_table(op: Operation) -> bool:
     return op_defs.find(op.type) is not None and op.type.startswith(("HashTable", "Mutable"))
 
 
+def _declared_attrs(node: Any) -> dict[str, Any]:
+    return {name: value for name, value in node.attr.items() if not name.startswith("_")}
+
+
 class GraphTable(TrackableResource):
     """A lookup table of the graph. A static one is saved again with its entries as constants."""
 
-    def __init__(self, op: Operation, handle: Tensor, inputs: list[Any]) -> None:
+    def __init__(self, op: Operation, handle: Tensor, inputs: list[Any], name: str = "") -> None:
         self._handle, self._op_type = handle, op.type
         self.key_dtype, self.value_dtype = op.get_attr("key_dtype"), op.get_attr("value_dtype")
-        attrs = {name: value for name, value in op.node_def.attr.items() if name[0] != "_"}
-        vars(self)["_arguments"] = inputs, attrs | {"shared_name": f"{op.name}_{id(self)}"}
+        self._name = name or unique_function_name(op.name)
+        attrs = _declared_attrs(op.node_def) | {"shared_name": self._name}
+        vars(self)["_arguments"] = inputs, attrs
         if op.type.startswith("Mutable"):
             self._checkpoint_handle = lambda: handle
 
     def _create_resource(self) -> Tensor:
         graph: Any = context.current_graph()
-        return graph.create_op(self._op_type, *vars(self)["_arguments"]).outputs[0]  # type: ignore[no-any-return]
+        handle: Tensor = graph.create_op(self._op_type, *vars(self)["_arguments"]).outputs[0]
+        return handle
 
     def _initialize(self) -> None:
-        if self._op_type.startswith("Mutable"):
-            return
+        if not self._op_type.startswith("Mutable"):
+            self._copy_entries(self.resource_handle)
+
+    def _copy_entries(self, target: Tensor) -> None:
         try:
             with context.init_scope():
                 keys, values = raw_ops.LookupTableExportV2(
@@ -55,7 +66,15 @@ class GraphTable(TrackableResource):
                 )
         except errors.FailedPreconditionError:
             return  # The model never fills it.
-        raw_ops.LookupTableImportV2(table_handle=self._handle, keys=keys, values=values)
+        raw_ops.LookupTableImportV2(table_handle=target, keys=keys, values=values)
+
+    def copy_to_eager_context(self) -> None:
+        """Fills the static table of its name there, for as long as this object lives."""
+        copy = raw_ops.HashTableV2(
+            key_dtype=self.key_dtype, value_dtype=self.value_dtype, shared_name=self._name
+        )
+        self._copy_entries(copy)
+        weakref.finalize(self, _destroy, copy).atexit = False
 
 
 class GraphLoader:
@@ -73,6 +92,8 @@ class GraphLoader:
         self._trainable = self._read_trainable()
         ops = [op for op in source.graph.get_operations() if op.name not in self._state]
         self._adopt([op for op in ops if op.type in _VARIABLES or _is_table(op)])
+        self._library = Library(source.native.graph)
+        self._copied_tables = self._copy_named_tables()
         if any(op.type == "KvVarHandleOp" for op in ops):
             from tenon._export.growing_tables import SessionTables
 
@@ -92,7 +113,7 @@ class GraphLoader:
         if op.outputs[0].dtype is dtypes.resource:
             return op
         op_type = "VarHandleOp" if op.type in _VARIABLES else f"{op.type}V2"
-        attrs = {name: value for name, value in op.node_def.attr.items() if name[0] != "_"}
+        attrs = _declared_attrs(op.node_def)
         attrs["shared_name"] = op.get_attr("shared_name") or op.name
         return op.graph.create_op(op_type, op.inputs, attrs, f"{op.name}/_shared")
 
@@ -109,8 +130,22 @@ class GraphLoader:
                 shared[key] = GraphTable(maker, handle, self._source.fetch(op.inputs))
             self._state[op.name] = shared[key]
 
+    def _copy_named_tables(self) -> list[GraphTable]:
+        """A function that finds a static table by name looks outside the session, so it gets a copy."""
+        source, tables = self._source, []
+        for function in source.meta_graph.graph_def.library.function:
+            if b"HashTableV2" in function.SerializeToString():
+                self._library.function(function.signature.name)
+        for name, node in self._library.named_tables.items():
+            attrs = _declared_attrs(node)
+            op = source.graph.create_op(node.op, [], attrs | {"shared_name": name}, "named_table")
+            table = GraphTable(op, source.fetch(op.outputs)[0], [], attrs["shared_name"].s.decode())
+            table.copy_to_eager_context()
+            tables.append(table)
+        return tables
+
     def _variable(self, op: Operation, handle: Tensor) -> Variable:
-        dtype, shape = op.get_attr("dtype"), shape_from_proto(op.get_attr("shape"))
+        dtype, shape = op.get_attr("dtype"), TensorShape(op.get_attr("shape"))
         if op.type == "Variable" and shape.rank == 0:
             shape = None  # type: ignore[assignment]  # The oldest op writes "unknown" like this.
         trainable = dtype.is_floating if self._trainable is None else op.name in self._trainable
@@ -122,8 +157,9 @@ class GraphLoader:
             return
         state = list({id(each): each for each in self._state.values()}.values())
         variables = [each for each in state if isinstance(each, Variable) and each.is_initialized()]
+        tables = [each for each in state if not isinstance(each, Variable)]
         attach(root, "variables", ListWrapper(variables))
-        attach(root, "tables", ListWrapper(t for t in state if not isinstance(t, Variable)))
+        attach(root, "tables", ListWrapper(tables + self._copied_tables))
         attach(root, "asset_paths", ListWrapper(self._assets.values()))
         attach(root, "prune", self.prune)
 
@@ -140,10 +176,11 @@ class GraphLoader:
     @functools.cached_property
     def _wrapped(self) -> WrappedFunction:
         source, state = self._source, self._state
+        source.check_open()
         with context.graph_scope(None):
             graph = FuncGraph("loaded")
         graph._keeps_program_order = False
-        library = Library(source.native.graph)
+        library = self._library
         variables = {name for name, each in state.items() if isinstance(each, Variable)}
         rewriter = references.Rewriter(variables, state.keys() - variables)
         stored = source.meta_graph.graph_def
@@ -177,7 +214,9 @@ class GraphLoader:
         Both are nested tensors of `graph`, or their names.
         """
         with self._source.lock:
-            return self._wrapped.prune(feeds, fetches, name, input_signature)
+            pruned = self._wrapped.prune(feeds, fetches, name, input_signature)
+        vars(pruned)["_held_tables"] = self._copied_tables
+        return pruned
 
     def signature(self, key: str, given: Collection[str]) -> ConcreteFunction:
         """Returns a function that takes the `given` inputs, by their names."""

@@ -7,6 +7,7 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
 from tenon._core import op_defs
+from tenon._core.shapes import TensorShape
 from tenon._core.tensor import Tensor
 from tenon._core.variable import Variable
 from tenon._embedding.hash_table import BLOOM_SUFFIX, DistributedHashTable, HashTable
@@ -14,7 +15,6 @@ from tenon._embedding.table import Item, Parted, Table, initial_rows
 from tenon._embedding.variable import EmbeddingVariable, PartitionedEmbeddingVariable
 from tenon._export import layout
 from tenon._export.source import Source
-from tenon._graph.attrs import shape_from_proto
 from tenon._graph.operation import Operation
 from tenon._train.saveable import ResourceSaveable
 from tenon._train.updates import after
@@ -132,7 +132,7 @@ class SessionTables:
             attrs = _attrs_of(creations[op])
             cls = HashTable if attrs.get("hash_buckets") else EmbeddingVariable
             trains = primaries[op] is op if trainable is None else op.name in trainable
-            shape = shape_from_proto(op.get_attr("shape"))
+            shape = TensorShape(op.get_attr("shape"))
             table = cls.from_handle(handle, shape, op.get_attr("dtype"), op.name, trains)
             table._describe(op.get_attr("Tkeys"), attrs)
             self.by_node[op.name] = table
@@ -160,7 +160,7 @@ class SessionTables:
     def _part(self, description: dict[str, Any]) -> Any:
         if "counters_of" in description:
             op = self._source.graph.get_operation_by_name(description["node"])
-            shape, (handle,) = shape_from_proto(op.get_attr("shape")), self._source.fetch(op.outputs)
+            shape, (handle,) = TensorShape(op.get_attr("shape")), self._source.fetch(op.outputs)
             counters = Variable.from_handle(handle, shape, op.get_attr("dtype"), description["name"], False)
             self.by_node[description["counters_of"]]._bloom_counters = counters
             return counters

@@ -9,14 +9,14 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
-from tenon import _messages, _native
+from tenon import _messages, _native, dtypes
 from tenon._core import op_defs
 from tenon._core.variable import ANONYMOUS_NAME
 from tenon._graph.subgraphs import unique_function_name
 from tenon._messages import wire
 
 GRADIENT_ATTR = "_gradient_op_type"
-_MAY_NEED_RENAMING = re.compile(b"_gradient_op_type|shared_name")
+_MAY_NEED_RENAMING = re.compile(b"_gradient_op_type|shared_name|unused_resource")
 _OP_FIELD = 2
 
 
@@ -39,6 +39,13 @@ def _may_call(op_type: str) -> bool:
     return definition is None or any("func" in attr.kind for attr in definition.attrs.values())
 
 
+def _fill_unused_resource(node: Any) -> None:
+    """TensorFlow gave this handle, which nothing feeds, to a version 1 model's initialiser."""
+    node.op = "VarHandleOp"
+    node.attr["dtype"].type = dtypes.float32.as_datatype_enum
+    node.attr["shared_name"].s = ANONYMOUS_NAME.encode()
+
+
 class Library:
     """Copies each function when it is first asked for."""
 
@@ -52,6 +59,8 @@ class Library:
         self._copies = _native.Graph()
         self._callees: dict[str, set[str]] = {}  # Of those that have been copied.
         self._name_resources: set[str] = set()
+        # The static tables that copied functions find by name, by their stored names.
+        self.named_tables: dict[bytes, Any] = {}
         self._lock = threading.RLock()
 
     def gradient_name(self, stored: str) -> str:
@@ -87,6 +96,8 @@ class Library:
             data = node.SerializeToString()
             if _may_call(_op_of(data)) or _MAY_NEED_RENAMING.search(data):
                 callees |= self.rename_in(node)
+                if (node.op, node.name) == ("Placeholder", "unused_resource"):
+                    _fill_unused_resource(node)
                 if "shared_name" in node.attr and self._rename_resource(node):
                     self._name_resources.add(name)
         # They name gradient functions that TensorFlow once made, and which need not be there.
@@ -119,4 +130,6 @@ class Library:
         if not name or name == ANONYMOUS_NAME.encode():
             return False
         node.attr["shared_name"].s = name + self._suffix.encode()
+        if node.op == "HashTableV2":
+            self.named_tables[name] = node
         return True

@@ -31,7 +31,9 @@ class LoadedModel(AutoTrackable):
         return vars(self)["_self_source"]  # type: ignore[no-any-return]
 
     def __getattr__(self, name: str) -> Any:
-        if not name.startswith("__") and not vars(self).get("_self_closed"):
+        if name.startswith("__") or "_self_source" not in vars(self):
+            raise AttributeError(name)
+        if not self._source.is_closed:
             loader = self._source.loader()
             if name in vars(self):
                 return vars(self)[name]
@@ -39,7 +41,7 @@ class LoadedModel(AutoTrackable):
                 return loader.graph
             if name in ("tensorflow_version", "tensorflow_git_version"):
                 return getattr(self._source.meta_graph.meta_info_def, name)
-        state = "is closed, and " if vars(self).get("_self_closed") else ""
+        state = "is closed, and " if self._source.is_closed else ""
         raise AttributeError(f"the loaded model {state}has no attribute {name!r}")
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -51,7 +53,7 @@ class LoadedModel(AutoTrackable):
         super().__delattr__(name)
 
     def __dir__(self) -> list[str]:
-        if not vars(self).get("_self_closed"):
+        if not self._source.is_closed:
             self._source.loader()
         return list(super().__dir__())
 
@@ -92,7 +94,7 @@ class LoadedModel(AutoTrackable):
         for signature in signatures.values() if isinstance(signatures, SignatureMap) else ():
             signature._release()
         vars(self).clear()
-        vars(self).update(_self_source=source, signatures=signatures, _self_closed=True)
+        vars(self).update(_self_source=source, signatures=signatures)
 
     def __enter__(self) -> Self:
         return self

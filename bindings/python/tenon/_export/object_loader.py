@@ -9,6 +9,7 @@ from typing import Any
 from tenon import errors
 from tenon._core import context, nest
 from tenon._core.specs import TypeSpec
+from tenon._core.shapes import TensorShape
 from tenon._core.tensor import Tensor
 from tenon._core.trackable import AutoTrackable, DictWrapper, ListWrapper, Trackable
 from tenon._core.variable import Variable
@@ -25,7 +26,6 @@ from tenon._export.loaded_objects import LoadedObject, LoadedResource
 from tenon._export.resources import Asset
 from tenon._export.source import Source
 from tenon._graph import call_types
-from tenon._graph.attrs import shape_from_proto
 from tenon._graph.concrete_function import ANY_SIGNATURE, ConcreteFunction
 from tenon._signature import SignatureMap
 from tenon._train import object_graph, saving
@@ -166,7 +166,7 @@ class ObjectLoader:
 
     def _variable(self, index: int, saved: Any) -> Variable:
         options = {
-            "shape": shape_from_proto(saved.shape),
+            "shape": TensorShape(saved.shape),
             "dtype": saved.dtype,
             "name": saved.name or None,
             "trainable": saved.trainable,
@@ -240,7 +240,7 @@ class ObjectLoader:
         return concrete
 
     def _bound(self, name: str) -> list[Any]:
-        self._source.fetch([])  # Raises if the model is closed.
+        self._source.check_open()
         return [self._objects[node] for node in self._saved.concrete_functions[name].bound_inputs]
 
     def _concrete(

@@ -10,7 +10,6 @@ from tenon._core.sparse_tensor import SparseTensor
 from tenon._core.tensor import Tensor
 from tenon._export import constants, structures
 from tenon._graph import call_types
-from tenon._graph.attrs import shape_to_proto
 from tenon._train.meta_graph import scoped
 
 _SPARSE_PARTS = ("indices", "values", "dense_shape")
@@ -34,7 +33,7 @@ def build_tensor_info(tensor: Any) -> Any:
     if isinstance(tensor, CompositeTensor) and not isinstance(tensor, SparseTensor):
         return composite_info(tensor)
     info = _messages.TensorInfo(
-        dtype=tensor.dtype.as_datatype_enum, tensor_shape=shape_to_proto(tensor.shape)
+        dtype=tensor.dtype.as_datatype_enum, tensor_shape=tensor.shape.as_proto()
     )
     if isinstance(tensor, SparseTensor):
         for part in _SPARSE_PARTS:

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tenon import _messages, _native
+from tenon import _messages, _native, errors
 from tenon._core import context, tape
 from tenon._core.tensor import EagerTensor
 from tenon._graph.graph import Graph
@@ -20,6 +20,7 @@ class Source:
         self.directory = directory
         self.lock = threading.RLock()
         self.root: Callable[[], Any] = lambda: None  # Weak: until it is filled, no cycle holds it.
+        self.is_closed = False
         self._loader: Any = None
 
     @functools.cached_property
@@ -43,7 +44,11 @@ class Source:
         return _messages.MetaGraphObjects.FromString(self._serialized)
 
     def fetch(self, tensors: Sequence[SymbolicTensor]) -> list[EagerTensor]:
-        return self.native.fetch([tensor._endpoint for tensor in tensors])
+        return self.native.fetch([tensor._endpoint for tensor in tensors]) if tensors else []
+
+    def check_open(self) -> None:
+        if self.is_closed:
+            raise errors.CancelledError(None, None, "the model is closed")
 
     def loader(self) -> Any:
         """Returns what has filled the root: an `ObjectLoader` or a `GraphLoader`."""
@@ -52,7 +57,7 @@ class Source:
                 from tenon._export.graph_loader import GraphLoader
                 from tenon._export.object_loader import ObjectLoader
 
-                self.fetch([])  # Raises if the model is closed.
+                self.check_open()
                 kind = ObjectLoader if self.objects.object_graph_def.nodes else GraphLoader
                 with context.graph_scope(None), tape.stop_recording(), context.name_scope(""):
                     loader = kind(self)
@@ -65,4 +70,4 @@ class Source:
         with self.lock:
             if self._loader is not None:
                 self._loader.release()
-            self._loader = None
+            self._loader, self.is_closed = None, True

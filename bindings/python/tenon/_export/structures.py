@@ -16,7 +16,6 @@ from tenon._core.sparse_tensor import SparseTensorSpec
 from tenon._core.specs import TensorSpec, TypeSpec
 from tenon._core.tensor import EagerTensor
 from tenon._graph import call_types
-from tenon._graph.attrs import shape_from_proto, shape_to_proto
 from tenon._graph.tensor_array import TensorArraySpec
 from tenon._graph.tensor_protos import make_tensor_proto
 from tenon._ops.ragged import RaggedTensorSpec
@@ -45,11 +44,11 @@ def encode(value: Any) -> dict[str, Any]:
         if isinstance(value, cls):
             return {field: value}
     if isinstance(value, TensorShape):
-        return {"tensor_shape_value": shape_to_proto(value)}
+        return {"tensor_shape_value": value.as_proto()}
     if isinstance(value, dtypes.DType):
         return {"tensor_dtype_value": value.as_datatype_enum}
     if isinstance(value, TensorSpec):
-        shape, dtype = shape_to_proto(value.shape), value.dtype.as_datatype_enum
+        shape, dtype = value.shape.as_proto(), value.dtype.as_datatype_enum
         return {"tensor_spec_value": {"name": value.name, "shape": shape, "dtype": dtype}}
     if isinstance(value, TypeSpec):
         return {"type_spec_value": encode_spec(value)}
@@ -94,11 +93,11 @@ def decode(message: Any) -> Any:
         case None | "none_value":
             return None
         case "tensor_shape_value":
-            return shape_from_proto(value)
+            return TensorShape(value)
         case "tensor_dtype_value":
             return dtypes.as_dtype(value)
         case "tensor_spec_value" | "bounded_tensor_spec_value":
-            return TensorSpec(shape_from_proto(value.shape), value.dtype, value.name or None)
+            return TensorSpec(TensorShape(value.shape), value.dtype, value.name or None)
         case "type_spec_value":
             return decode_spec(value)
         case "tensor_value" | "numpy_value":
