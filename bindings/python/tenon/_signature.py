@@ -161,7 +161,7 @@ class Signature(LazyConcreteFunction):
     def _values(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         if args and (kwargs or len(args) != 1 or len(self._inputs) != 1):
             self._refuse(f"takes its inputs by name: {_quoted(self._inputs)}")
-        values = {}
+        values: dict[str, Any] = {}
         for name, value in zip(self._inputs, args) if args else kwargs.items():
             parts = [each for each in self._inputs if each.startswith(f"{name}/")]
             if parts and isinstance(value, CompositeTensor):

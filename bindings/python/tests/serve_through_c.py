@@ -28,7 +28,9 @@ def checked(name, *arguments):
 def serve(path):
     graph, tag = call("NewGraph"), c.byref(c.c_char_p(b"serve"))
     options = call("NewSessionOptions")
-    session = checked("LoadSessionFromSavedModel", options, None, path.encode(), tag, 1, graph, None)
+    session = checked(
+        "LoadSessionFromSavedModel", options, None, path.encode(), tag, 1, graph, None
+    )
     feed, fetch = (
         c.byref(Output(call("GraphOperationByName", graph, name), 0))
         for name in (b"serving_default_x", b"StatefulPartitionedCall")

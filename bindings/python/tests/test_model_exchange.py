@@ -52,7 +52,9 @@ def write_frozen(folder):
     with tf.Graph().as_default(), v1.Session() as session:
         x = v1.placeholder(tf.float32, [None, 2], name="serving_default_x")
         _, fills, serve = lookups(models.X)
-        y = tf.multiply(serve(x), v1.get_variable("gain", initializer=1.0), "StatefulPartitionedCall")
+        y = tf.multiply(
+            serve(x), v1.get_variable("gain", initializer=1.0), "StatefulPartitionedCall"
+        )
         v1.train.AdagradOptimizer(0.1).minimize(y)
         session.run(v1.global_variables_initializer())
         session.run(fills)
@@ -132,6 +134,8 @@ def test_c_apis_serve_ours(folder, library):
         except real["Unavailable"] as error:
             pytest.skip(str(error))
     paths = [folder / f"ours_{name}" for name in OURS]
-    answers = run(sys.executable, HERE / "serve_through_c.py", prefix / "lib/libtensorflow.so", *paths)
+    answers = run(
+        sys.executable, HERE / "serve_through_c.py", prefix / "lib/libtensorflow.so", *paths
+    )
     for path, answer in zip(paths, json.loads(answers), strict=True):
         np.testing.assert_allclose(answer, models.observe(tf, path)["y"].ravel(), 1e-4, 1e-5)

@@ -239,3 +239,47 @@ for library in (tenon, tensorflow):
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (result.returncode, result.stdout) == (0, "[[9.5, 11.5]]\n" * 2), result.stderr
+
+
+def test_a_composite_goes_whole():
+    negate = tenon.saved_model.load(MODELS / "legacy").signatures["sparse"]
+    sparse = tenon.SparseTensor([[0, 3]], [2.0], [1, 4])
+    for call in (negate, tenon.function(lambda s: {"negated": negate(s=s)["negated"]})):
+        assert tenon.sparse.to_dense(call(s=sparse)["negated"]).numpy().tolist() == [[0, 0, 0, -2]]
+
+
+def test_objects_outlast_the_directory_but_not_closing(tmp_path):
+    model = tenon.saved_model.load(shutil.copytree(MODELS / "sampler", tmp_path / "copy"))
+    shutil.rmtree(tmp_path / "copy")
+    serve = model.signatures["serving_default"]
+    assert [3, 2] in [each.shape for each in serve.variables]
+    model.close()
+    with tenon.GradientTape(), pytest.raises(errors.CancelledError, match="closed"):
+        serve(x=[[1, 1, 1]])
+
+
+def test_optional_inputs_of_a_traced_signature():
+    serve = tenon.saved_model.load(MODELS / "legacy").signatures["serving_default"]
+    traced = tenon.function(lambda: (serve(x=[3])["y"], serve(x=[3], scale=3)["y"]))
+    assert [each.numpy().tolist() for each in traced()] == [[6], [9]]
+
+
+def test_references_change_in_order_under_a_tape(tmp_path):
+    v1 = tenon.compat.v1
+    with tenon.Graph().as_default(), v1.Session() as session:
+        step, total = v1.placeholder("float32", []), v1.Variable([0.0, 0], use_resource=False)
+        with tenon.control_dependencies([v1.scatter_add(total, [1], [step])]):
+            after = tenon.identity(total.op.outputs[0])
+        session.run(total.initializer)
+        v1.saved_model.simple_save(session, tmp_path, {"step": step}, {"total": after})
+    add = tenon.saved_model.load(tmp_path).signatures["serving_default"]
+    with tenon.GradientTape():
+        assert add(step=2)["total"].numpy().tolist() == [0, 2]
+    assert add(step=3)["total"].numpy().tolist() == [0, 5]
+
+
+def test_a_call_of_python_cannot_be_saved(tmp_path):
+    root = tenon.Module()
+    root.f = tenon.function(lambda: tenon.py_function(lambda: 1, [], "int32"), input_signature=[])
+    with pytest.raises(ValueError, match="Python function"):
+        tenon.saved_model.save(root, tmp_path)

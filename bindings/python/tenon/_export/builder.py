@@ -196,7 +196,11 @@ def _read_meta_graph(directory: str, tags: Iterable[str]) -> Any:
 
 
 def load(
-    sess: Any, tags: Iterable[str], export_dir: Any, import_scope: str | None = None, **saver_kwargs: Any
+    sess: Any,
+    tags: Iterable[str],
+    export_dir: Any,
+    import_scope: str | None = None,
+    **saver_kwargs: Any,
 ) -> Any:
     """Imports a MetaGraph into the session's graph, restores and initialises it, and returns it."""
     directory = paths.text(export_dir)

@@ -1,5 +1,6 @@
 """Custom gradients as functions of the exported model."""
 
+import contextlib
 import dataclasses
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -12,7 +13,7 @@ from tenon._core.specs import TensorSpec
 from tenon._core.tensor import EagerTensor, Tensor
 from tenon._export.loaded_functions import BodyTensor, LoadedGradient
 from tenon._graph.concrete_function import ConcreteFunction
-from tenon._graph.func_graph import FuncGraph
+from tenon._graph.func_graph import BranchGraph, FuncGraph
 from tenon._graph.graph import Graph
 from tenon._graph.operation import handle_data_of
 from tenon._messages import wire
@@ -35,11 +36,17 @@ def _gradient_spec(tensor: Tensor, index: int) -> TensorSpec:
 
 
 def _trace(gradient: GraphGradient, holder: Any) -> tuple[ConcreteFunction, list[Any]]:
-    """The node passes its inputs on too, and the function takes a gradient for each of those."""
-    forward = gradient._graph
-    passed = [*gradient._outputs, *(each for each in gradient._inputs if each is not None)]
+    """An IdentityN passes its inputs on too, and the function takes a gradient for each."""
+    graphs, passed = [forward := gradient._graph], [*gradient._outputs]
+    if gradient._first_input:
+        passed += [each for each in gradient._inputs if each is not None]
+    # A branch may use the tensors of the graphs around it.
+    while isinstance(graphs[0], BranchGraph):
+        graphs.insert(0, graphs[0]._parent)
     specs = [_gradient_spec(tensor, index) for index, tensor in enumerate(passed)]
-    with context.graph_scope(forward):
+    with contextlib.ExitStack() as scopes:
+        for graph in graphs:
+            scopes.enter_context(context.graph_scope(graph))
         body = FuncGraph("internal_grad_fn")
         with body.as_default():
             seeds: list[Tensor] = [body.add_argument(s.dtype, s.shape, s.name or "") for s in specs]
@@ -90,8 +97,8 @@ def saved_gradients(graph: Graph, known: list[Any]) -> Iterator[SavedGradient]:
             traced = _trace(gradient, _messages.FunctionDef.FromString(bodies[holder]))
         except Exception as error:
             raise ValueError(
-                f"a custom gradient in {holder} cannot be saved: {error}. To save the model without "
-                "its gradients, pass SaveOptions(experimental_custom_gradients=False)."
+                f"a custom gradient in {holder} cannot be saved: {error}. To save the model "
+                "without its gradients, pass SaveOptions(experimental_custom_gradients=False)."
             ) from error
         yield SavedGradient(gradient.name, holder, *traced)
 

@@ -251,7 +251,7 @@ class Exporter:
             self._gradients.append({"gradient_func": name, "registered_op_type": each.name})
 
     def _aliases(self) -> dict[str, str]:
-        aliases = {}
+        aliases: dict[str, str] = {}
         for alias, given in (self._options.function_aliases or {}).items():
             for function in given if isinstance(given, list) else [given]:
                 if not isinstance(function, FUNCTIONS):
@@ -275,6 +275,7 @@ class Exporter:
             init = {"name": graph.add_init_op(self._initializers), "tensor_shape": _ANY_SHAPE}
             saver = graph.add_saver(object_graph)
         graph_def = graph.as_graph_def(add_shapes=True)
+        layout.refuse_python_calls(graph_def)
         if self._frozen is not None:
             self._frozen.rewrite_functions(graph_def, [f[:2] for f in self._functions.values()])
         meta_graph = _messages.MetaGraphDef(
@@ -285,7 +286,8 @@ class Exporter:
             graph_def=graph_def,
             saver_def=saver,
             collection_def={layout.MAIN_OP_KEY: {"node_list": {"value": [init["name"]]}}},
-            signature_def=defs | {layout.INIT_SIGNATURE: {"outputs": {layout.INIT_SIGNATURE: init}}},
+            signature_def=defs
+            | {layout.INIT_SIGNATURE: {"outputs": {layout.INIT_SIGNATURE: init}}},
             asset_file_def=graph.asset_defs,
         )
         functions = {name: saved for name, (_, _, saved) in self._functions.items()}
@@ -330,5 +332,7 @@ def export(root: Any, directory: bytes, given_signatures: Any, options: SaveOpti
     with context.graph_scope(None), tape.stop_recording(), context.name_scope(""):
         exporter = Exporter(root, given_signatures, options)
         meta_graph = exporter.meta_graph()
-    assets = [(os.fsencode(path), os.fsencode(n)) for n, path in exporter.graph.assets.sources.items()]
+    assets = [
+        (os.fsencode(path), os.fsencode(n)) for n, path in exporter.graph.assets.sources.items()
+    ]
     _native.write_saved_model(directory, meta_graph, exporter.items, assets)

@@ -17,7 +17,8 @@ from tenon._core.tensor import Tensor
 from tenon._core.trackable import AutoTrackable
 from tenon._embedding.hash_table import HashTable
 from tenon._embedding.table import Parted, Table
-from tenon._embedding.variable import _TEXT_BUCKETS
+from tenon._embedding.variable import TEXT_BUCKETS
+from tenon._export.growing_tables import require_local
 from tenon._export.library import function_attrs
 from tenon._graph.concrete_function import ConcreteFunction
 from tenon._graph.function import Function
@@ -43,6 +44,7 @@ class FrozenTable:
     """One table or part, as it is now. `handle` is eager."""
 
     def __init__(self, table: Table, handle: Tensor) -> None:
+        require_local(table)
         self._table, self._handle = table, handle
         self._width = table.shape.num_elements() or 0
         self.lookup = functools.cache(self._trace_lookup)
@@ -59,7 +61,7 @@ class FrozenTable:
             keys, ids = raw_ops.KvResourceSnapshot(resource=handle)
             zero = convert.convert_to_tensor(0, table.dtype)
             return keys, raw_ops.KvResourceGatherById(resource=handle, ids=ids, default_value=zero)
-        return raw_ops.KvResourceExport(  # type: ignore[no-any-return]
+        return raw_ops.KvResourceExport(
             resource_handle=handle, Tkeys=table.key_dtype, Tvalues=table.dtype
         )[:2]
 
@@ -72,7 +74,7 @@ class FrozenTable:
             initial = raw_ops.KvResourceInitialValues(resource=self._handle, dtype=table.dtype)
         rows = initial.numpy().reshape(-1, self._width)
         if keys.dtype is dtypes.string:
-            keys = raw_ops.StringToHashBucketFast(input=keys, num_buckets=_TEXT_BUCKETS)
+            keys = raw_ops.StringToHashBucketFast(input=keys, num_buckets=TEXT_BUCKETS)
         return raw_ops.GatherV2(params=convert.constant(rows), indices=keys % len(rows), axis=0)
 
     def _trace_lookup(self, op_type: str, uses_default: bool) -> ConcreteFunction:
@@ -103,7 +105,9 @@ def _widened(keys: Tensor) -> Tensor:
     return raw_ops.Cast(x=keys, DstT=dtypes.int64) if keys.dtype is dtypes.int32 else keys
 
 
-def _refuse(node: Any, where: str, reason: str = "a frozen table can only be looked up") -> NoReturn:
+def _refuse(
+    node: Any, where: str, reason: str = "a frozen table can only be looked up"
+) -> NoReturn:
     raise ValueError(f"cannot freeze the tables: {where} has a {node.op} ('{node.name}'): {reason}")
 
 
@@ -126,7 +130,11 @@ class Rewriter:
         self.rewrite(function.node_def, arguments, function.ret.values(), name)
 
     def rewrite(
-        self, nodes: Sequence[Any], tables: Mapping[str, FrozenTable], results: Iterable[str], where: str
+        self,
+        nodes: Sequence[Any],
+        tables: Mapping[str, FrozenTable],
+        results: Iterable[str],
+        where: str,
     ) -> None:
         """Takes the tables by the names of their arguments or nodes."""
         by_name = {node.name: node for node in nodes}
@@ -149,8 +157,14 @@ class Rewriter:
             if node.op in _GATHERS and (table := table_of(inputs[0])) is not None:
                 if node.op == "KvResourceGatherById":
                     ids = by_name.get(node_of(inputs[1]))
-                    if ids is None or ids.op != _ADMISSIONS[0] or table_of(ids.input[0]) is not table:
-                        _refuse(node, where, "a frozen table has no ids, so look its rows up by key")
+                    if (
+                        ids is None
+                        or ids.op != _ADMISSIONS[0]
+                        or table_of(ids.input[0]) is not table
+                    ):
+                        _refuse(
+                            node, where, "a frozen table has no ids, so look its rows up by key"
+                        )
                     inputs[1] = ids.input[1]
                 self._call_lookup(node, table, inputs[:3])
         _drop_admissions(nodes, {node_of(each) for each in results}, where)
@@ -177,7 +191,9 @@ class Rewriter:
 
 def _replace(node: Any, op_type: str, inputs: list[str], attrs: Mapping[str, Any]) -> None:
     controls = [each for each in node.input if each.startswith("^")]
-    node.CopyFrom(_messages.NodeDef(name=node.name, op=op_type, input=inputs + controls, attr=attrs))
+    node.CopyFrom(
+        _messages.NodeDef(name=node.name, op=op_type, input=inputs + controls, attr=attrs)
+    )
 
 
 def _drop_admissions(nodes: Sequence[Any], results: set[str], where: str) -> None:
@@ -189,8 +205,12 @@ def _drop_admissions(nodes: Sequence[Any], results: set[str], where: str) -> Non
     dropped = {node.name: (node, node) for node in nodes if node.op in _ADMISSIONS}
     pending = list(dropped.values())
     for node, origin in pending:
-        has_effect = node.op not in _ADMISSIONS and "Call" in node.op or node.op.startswith("Assign")
-        if node.name in results or has_effect or (is_table_op(node.op) and node.op not in _ADMISSIONS):
+        has_effect = "Call" in node.op or node.op.startswith("Assign")
+        if (
+            node.name in results
+            or has_effect
+            or (is_table_op(node.op) and node.op not in _ADMISSIONS)
+        ):
             _refuse(origin, where, f"a frozen table has no ids to give '{node.name}'")
         for reader in readers.get(node.name, ()):
             if reader.name not in dropped:

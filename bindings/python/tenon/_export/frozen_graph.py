@@ -88,7 +88,9 @@ def freeze(message: Any, session: Any) -> list[saving.Item]:
     frozen = {n: FrozenTable(t, session.run(t.handle)) for n, t in tables.items() if n in nodes}
     for name, table in frozen.items():
         nodes[name].CopyFrom(_stock_node(name, table))
-    freezing.Rewriter(message.graph_def).rewrite(message.graph_def.node, frozen, results, "the graph")
+    freezing.Rewriter(message.graph_def).rewrite(
+        message.graph_def.node, frozen, results, "the graph"
+    )
 
     with Graph().as_default() as graph:
         meta_graphs.import_into_graph(message, False, None)

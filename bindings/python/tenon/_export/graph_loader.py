@@ -7,8 +7,8 @@ from typing import Any
 
 from tenon import _messages, dtypes, errors, raw_ops
 from tenon._core import context, op_defs
-from tenon._core.specs import TensorSpec
 from tenon._core.shapes import TensorShape
+from tenon._core.specs import TensorSpec
 from tenon._core.tensor import Tensor
 from tenon._core.trackable import ListWrapper
 from tenon._core.variable import Variable
@@ -21,8 +21,8 @@ from tenon._graph.concrete_function import ConcreteFunction
 from tenon._graph.func_graph import FuncGraph
 from tenon._graph.importer import import_graph_def
 from tenon._graph.operation import Operation
-from tenon._graph.wrapped_function import WrappedFunction
 from tenon._graph.subgraphs import unique_function_name
+from tenon._graph.wrapped_function import WrappedFunction
 from tenon._ops.lookup import _destroy
 from tenon._signature import tensor_names
 
@@ -64,7 +64,7 @@ class GraphTable(TrackableResource):
                 keys, values = raw_ops.LookupTableExportV2(
                     table_handle=self._handle, Tkeys=self.key_dtype, Tvalues=self.value_dtype
                 )
-        except errors.FailedPreconditionError:
+        except (errors.AbortedError, errors.FailedPreconditionError):
             return  # The model never fills it.
         raw_ops.LookupTableImportV2(table_handle=target, keys=keys, values=values)
 
@@ -105,7 +105,9 @@ class GraphLoader:
         if "variables" not in collections and "trainable_variables" not in collections:
             return None
         stored = collections.get("trainable_variables")
-        definitions = map(_messages.VariableDef.FromString, stored.bytes_list.value if stored else ())
+        definitions = map(
+            _messages.VariableDef.FromString, stored.bytes_list.value if stored else ()
+        )
         return {each.variable_name.partition(":")[0] for each in definitions}
 
     def _with_handle(self, op: Operation) -> Operation:
@@ -131,7 +133,7 @@ class GraphLoader:
             self._state[op.name] = shared[key]
 
     def _copy_named_tables(self) -> list[GraphTable]:
-        """A function that finds a static table by name looks outside the session, so it gets a copy."""
+        """A function that finds a table by name looks outside the session, so it gets a copy."""
         source, tables = self._source, []
         for function in source.meta_graph.graph_def.library.function:
             if b"HashTableV2" in function.SerializeToString():
@@ -203,7 +205,9 @@ class GraphLoader:
             captured = {name: graph.capture(x, "loaded_state") for name, x in inputs.items()}
             import_graph_def(graph_def, captured, name="")
         wrapped = WrappedFunction.from_func_graph(graph)
-        wrapped._held_variables = list({id(state[n]): state[n] for n in state if n in variables}.values())
+        wrapped._held_variables = list(
+            {id(state[n]): state[n] for n in state if n in variables}.values()
+        )
         return wrapped
 
     def prune(

@@ -30,6 +30,11 @@ def parts_of(table: Any) -> list[Table]:
     return list(table) if isinstance(table, Parted) else [table]
 
 
+def require_local(table: Table) -> None:
+    if table._remote is not None:
+        raise ValueError(f"the rows of {table.name} are in other processes, so it cannot be saved")
+
+
 @dataclasses.dataclass(frozen=True)
 class _Twin:
     """A table's handle in the exported graph, as a saveable needs it."""
@@ -55,7 +60,9 @@ def _add_column(
     handle = table._new_handle(name, table.shape, table.dtype)
     # The checkpoint has the real initial rows.
     zeros = initial_rows(0, 1, table.shape, table.dtype)
-    with after(*(op for op in primary.consumers() if op.type in _CREATORS) if primary is not None else ()):
+    with after(
+        *(op for op in primary.consumers() if op.type in _CREATORS) if primary is not None else ()
+    ):
         table._initialize_op(handle, handle if primary is None else primary, zeros)
     description = {"node": name, "name": table._shared_name, "trainable": table.trainable}
     return exporter.add_node(_node(description)), handle
@@ -66,7 +73,11 @@ def _add_part(exporter: "Exporter", part: Table) -> tuple[int, Tensor]:
 
 
 def _add_slot(exporter: "Exporter", part: Table, label: str, key: str) -> tuple[int, Tensor]:
-    primary, slot, suffix = exporter.offered(part.handle)[1], part._slot_tables[label], part._SLOT_INFIX + label
+    primary, slot, suffix = (
+        exporter.offered(part.handle)[1],
+        part._slot_tables[label],
+        part._SLOT_INFIX + label,
+    )
     name = exporter.graph.free_name(primary.op.name + suffix)
     node, handle = _add_column(exporter, slot, name, primary)
     exporter.graph.saveables.append(ResourceSaveable(_Twin(slot, handle), key + suffix))
@@ -87,6 +98,7 @@ def add_table(exporter: "Exporter", node: int, table: Any, key: str) -> None:
     """Slots and Bloom counters are exported only if a function uses them."""
     descriptions = []
     for part in parts_of(table):
+        require_local(part)
         exporter.offer(part.handle, functools.partial(_add_part, exporter, part))
         own_node, handle = exporter.offered(part.handle)
         descriptions.append(json.loads(exporter.nodes[own_node]["user_object"]["metadata"]))
@@ -161,7 +173,9 @@ class SessionTables:
         if "counters_of" in description:
             op = self._source.graph.get_operation_by_name(description["node"])
             shape, (handle,) = TensorShape(op.get_attr("shape")), self._source.fetch(op.outputs)
-            counters = Variable.from_handle(handle, shape, op.get_attr("dtype"), description["name"], False)
+            counters = Variable.from_handle(
+                handle, shape, op.get_attr("dtype"), description["name"], False
+            )
             self.by_node[description["counters_of"]]._bloom_counters = counters
             return counters
         table = self.by_node[description["node"]]

@@ -21,8 +21,8 @@ GROWING_TABLE = "tenon_growing_table"
 PARTED_TABLE = "tenon_parted_table"
 # The one saveable of an object that has `_serialize_to_tensors`.
 OWN_TENSORS = ".TENSORS"
-# TensorFlow can load slots as such only with Keras 2 installed. So ours are an optimizer's children,
-# named with this, the node of the slot's variable, a colon and the slot's name.
+# TensorFlow can load slots as such only with Keras 2 installed. So ours are an optimizer's
+# children, named with this, the node of the slot's variable, a colon and the slot's name.
 SLOT_PREFIX = "_slot_of_"
 
 
@@ -64,6 +64,16 @@ def init_op_name(meta_graph: Any) -> str | None:
         if (collection := meta_graph.collection_def.get(key)) is not None:
             return next(iter(collection.node_list.value), None)
     return None
+
+
+def refuse_python_calls(graph_def: Any) -> None:
+    """Raises ValueError if the graph or one of its functions has a `py_function`."""
+    mark = b"\x12\x09_Callback"  # A NodeDef's op, as it is encoded.
+    if mark not in graph_def.SerializeToString():
+        return
+    for node in itertools.chain(graph_def.node, *(f.node_def for f in graph_def.library.function)):
+        if node.op == "_Callback":
+            raise ValueError(f"'{node.name}' calls a Python function, which cannot be saved")
 
 
 class AssetNames:

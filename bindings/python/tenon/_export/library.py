@@ -39,11 +39,15 @@ def _may_call(op_type: str) -> bool:
     return definition is None or any("func" in attr.kind for attr in definition.attrs.values())
 
 
-def _fill_unused_resource(node: Any) -> None:
+def _fill_unused_resource(node: Any, function: Any) -> None:
     """TensorFlow gave this handle, which nothing feeds, to a version 1 model's initialiser."""
     node.op = "VarHandleOp"
     node.attr["dtype"].type = dtypes.float32.as_datatype_enum
     node.attr["shared_name"].s = ANONYMOUS_NAME.encode()
+    old, new = f"{node.name}:output:0", f"{node.name}:resource:0"
+    for each in function.node_def:
+        each.input[:] = [new if name == old else name for name in each.input]
+    function.ret.update({key: new for key, name in function.ret.items() if name == old})
 
 
 class Library:
@@ -97,7 +101,7 @@ class Library:
             if _may_call(_op_of(data)) or _MAY_NEED_RENAMING.search(data):
                 callees |= self.rename_in(node)
                 if (node.op, node.name) == ("Placeholder", "unused_resource"):
-                    _fill_unused_resource(node)
+                    _fill_unused_resource(node, definition)
                 if "shared_name" in node.attr and self._rename_resource(node):
                     self._name_resources.add(name)
         # They name gradient functions that TensorFlow once made, and which need not be there.

@@ -68,7 +68,7 @@ class LoadedFunction(Function):
         signature: inspect.Signature,
         input_signature: Sequence[Any] | None,
     ) -> None:
-        self._saved: Any = _Traces(load)
+        self._saved = _Traces(load)
         chooser = from_concrete_functions(self._saved, name, signature).python_function
         super().__init__(chooser, name, input_signature)
 

@@ -31,7 +31,7 @@ class LoadedOptimizer(LoadedObject):
         vars(self)["_self_slots"] = {}
 
     def _slot_variables(self) -> Iterator[tuple[Variable, str, Variable]]:
-        return iter(vars(self)["_self_slots"].values())
+        yield from vars(self)["_self_slots"].values()
 
     def _add_slot(self, variable: Variable, name: str, slot: Variable) -> None:
         vars(self)["_self_slots"][id(variable), name] = variable, name, slot
@@ -95,5 +95,7 @@ def add_own_tensors(trackable: Any, save: Any, restore: Any) -> None:
     """The same, for an object that had `_serialize_to_tensors`."""
     vars(trackable).update(
         _serialize_to_tensors=lambda: call_flat(save),
-        _restore_from_tensors=lambda tensors: call_flat(restore, *map(tensors.get, sorted(tensors))),
+        _restore_from_tensors=lambda tensors: call_flat(
+            restore, *map(tensors.get, sorted(tensors))
+        ),
     )

@@ -8,8 +8,8 @@ from typing import Any
 
 from tenon import errors
 from tenon._core import context, nest
-from tenon._core.specs import TypeSpec
 from tenon._core.shapes import TensorShape
+from tenon._core.specs import TypeSpec
 from tenon._core.tensor import Tensor
 from tenon._core.trackable import AutoTrackable, DictWrapper, ListWrapper, Trackable
 from tenon._core.variable import Variable

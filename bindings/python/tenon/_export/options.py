@@ -52,7 +52,7 @@ class SaveOptions:
 
 @dataclasses.dataclass
 class LoadOptions:
-    """Options for `load`. A model's checkpoint is always restored, whole, from the local process."""
+    """Options for `load`. A model's checkpoint is always restored, whole, by this process."""
 
     allow_partial_checkpoint: bool = False
     experimental_io_device: str | None = None

@@ -77,7 +77,9 @@ class ServingGraph(Graph):
         )
         self._asset_assignments.append(raw_ops.AssignVariableOp(resource=handle, value=fed))
         self.asset_defs.append({"tensor_info": {"name": fed.name}, "filename": filename})
-        return len(self.asset_defs) - 1, raw_ops.ReadVariableOp(resource=handle, dtype=dtypes.string)
+        return len(self.asset_defs) - 1, raw_ops.ReadVariableOp(
+            resource=handle, dtype=dtypes.string
+        )
 
     def add_state(self, functions: StateFunctions) -> None:
         self.saveables.append(_CalledSaveable(self, functions))
@@ -140,7 +142,9 @@ class ServingGraph(Graph):
         prefix = raw_ops.Placeholder(dtype=dtypes.string, shape=[], name="saver_filename")
         with self.name_scope("save"):
             items = saving.items_to_save(self.saveables, "export", stock=True)
-            saved = saving.save_op(prefix, [*items, (OBJECT_GRAPH_KEY, saving.string(object_graph), "")])
+            saved = saving.save_op(
+                prefix, [*items, (OBJECT_GRAPH_KEY, saving.string(object_graph), "")]
+            )
             with self.control_dependencies([saved]):
                 after_saving = raw_ops.Identity(input=prefix)
             restore = group(saving.restore_ops(prefix, self.saveables)[0], name="restore_all")

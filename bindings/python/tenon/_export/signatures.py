@@ -8,7 +8,7 @@ from typing import Any
 from tenon import dtypes
 from tenon._core import nest
 from tenon._core.composite import CompositeTensor
-from tenon._core.specs import TensorSpec
+from tenon._core.specs import TensorSpec, TypeSpec
 from tenon._core.tensor import EagerTensor, Tensor
 from tenon._export.constants import DEFAULT_SERVING_SIGNATURE_DEF_KEY
 from tenon._export.view import FUNCTIONS
@@ -50,7 +50,7 @@ def _problem(concrete: ConcreteFunction) -> str | None:
     for name, output in _named(concrete._output_specs).items():
         if not isinstance(name, str):
             return f"the name of its output {name!r} is not a string"
-        if not isinstance(output, call_types.TypeSpec):
+        if not isinstance(output, TypeSpec):
             return f"its output {name!r} is {output!r:.100}, but each must be a tensor"
     return None
 
@@ -81,7 +81,9 @@ def _wrapper(concrete: ConcreteFunction) -> ConcreteFunction:
         defaults = {name: x for name, x in given.items() if isinstance(x, EagerTensor)}
         parameters = inspect.Signature(
             [
-                _Parameter(name, _Parameter.KEYWORD_ONLY, default=defaults.get(name, _Parameter.empty))
+                _Parameter(
+                    name, _Parameter.KEYWORD_ONLY, default=defaults.get(name, _Parameter.empty)
+                )
                 for name in names
             ]
         )

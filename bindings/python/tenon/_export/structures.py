@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tenon import _messages, _native, dtypes
+from tenon import _native, dtypes
 from tenon._core import nest
 from tenon._core.indexed_slices import IndexedSlicesSpec
 from tenon._core.shapes import TensorShape

@@ -301,7 +301,7 @@ def _example_for_spec(_: Any, leaf: Any) -> Any:
 
 
 def from_concrete_functions(
-    concrete_functions: Sequence[ConcreteFunction],
+    concrete_functions: Iterable[ConcreteFunction],
     name: str,
     signature: inspect.Signature = ANY_SIGNATURE,
     input_signature: Sequence[Any] | None = None,

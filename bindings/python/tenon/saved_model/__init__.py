@@ -29,7 +29,7 @@ def load(
     threads: int | None = None,
     optimize: bool = True,
 ) -> Any:
-    """Loads a SavedModel, and returns its root: a `LoadedModel`, unless it is a variable or the like.
+    """Loads a SavedModel, and returns a `LoadedModel`, or the root if that is no plain object.
 
     Args:
         export_dir: The folder that holds saved_model.pb.
@@ -58,7 +58,9 @@ def _open(
     path: bytes, tags: str | Iterable[str] | None, threads: int, optimize: bool
 ) -> _native.Model:
     if tags is not None:
-        return _native.Model(path, [tags] if isinstance(tags, str) else list(tags), threads, optimize)
+        return _native.Model(
+            path, [tags] if isinstance(tags, str) else list(tags), threads, optimize
+        )
     # Trying the usual tag first saves parsing the file twice.
     try:
         return _native.Model(path, [SERVING], threads, optimize)

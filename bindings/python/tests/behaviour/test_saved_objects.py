@@ -102,7 +102,10 @@ def test_ways_to_give_signatures(cycle):
     signatures = cycle(root, signatures={"a": root.named, "b": two}).signatures
     assert sorted(signatures) == ["a", "b"]
     assert isinstance(signatures["a"], tf.types.experimental.ConcreteFunction)
-    assert signatures["a"].structured_input_signature == ((), {"x": tf.TensorSpec([None], name="x")})
+    assert signatures["a"].structured_input_signature == (
+        (),
+        {"x": tf.TensorSpec([None], name="x")},
+    )
     assert [each.name for each in signatures["a"].trainable_variables] == ["scale:0"]
     assert signatures["a"].inputs[0].shape.as_list() == [None]
 
@@ -128,7 +131,9 @@ def test_signatures_and_objects_share_their_variables(cycle):
     serve, x = loaded.signatures["serving_default"], tf.constant([1.0, 2.0])
     for scale in (2, 5):
         loaded.scale.assign(scale)
-        assert [values(serve(x=x)["output_0"]) for _ in range(5)] == [[scale + 1, 2 * scale + 1]] * 5
+        assert [values(serve(x=x)["output_0"]) for _ in range(5)] == [
+            [scale + 1, 2 * scale + 1]
+        ] * 5
 
     def gradients():
         with tf.GradientTape() as tape:
@@ -144,7 +149,9 @@ def test_tables_and_assets(cycle, tmp_path):
     for folder, text in [("x", "a\nb\n"), ("y", "b\na\n")]:
         (tmp_path / folder).mkdir()
         (tmp_path / folder / "words.txt").write_text(text)
-    words = tf.lookup.TextFileInitializer(str(tmp_path / "x/words.txt"), tf.string, -2, tf.int64, -1)
+    words = tf.lookup.TextFileInitializer(
+        str(tmp_path / "x/words.txt"), tf.string, -2, tf.int64, -1
+    )
     root.file = tf.saved_model.Asset(str(tmp_path / "y/words.txt"))
     root.tables = [
         tf.lookup.StaticVocabularyTable(words, 1),
@@ -215,11 +222,54 @@ def test_variables_made_by_the_first_trace(cycle):
     assert cycle(tf.Variable(3)).numpy() == 3
 
 
+def test_an_object_with_its_own_state(cycle):
+    class Doubled(tf.Module):
+        def __init__(self):
+            self.v = tf.Variable(3)
+
+        def _serialize_to_tensors(self):
+            return {"double": self.v * 2}
+
+        def _restore_from_tensors(self, tensors):
+            return self.v.assign(tensors["double"] // 2)
+
+    root = tf.Module()
+    root.child = Doubled()
+    loaded = cycle(root)
+    loaded.child.v.assign(4)
+    assert cycle(loaded).child.v.numpy() == 4
+
+
+def test_a_resource_of_ones_own(cycle):
+    class Squares(tf.saved_model.experimental.TrackableResource):
+        def _create_resource(self):
+            return tf.raw_ops.HashTableV2(
+                key_dtype=tf.int64, value_dtype=tf.int64, shared_name="own_squares"
+            )
+
+        def _initialize(self):
+            keys = tf.constant([2, 3], tf.int64)
+            tf.raw_ops.LookupTableImportV2(
+                table_handle=self.resource_handle, keys=keys, values=keys * keys
+            )
+
+    root = tf.Module()
+    root.table = Squares()
+    handle = root.table.resource_handle
+    root.f = tf.function(
+        lambda k: tf.raw_ops.LookupTableFindV2(table_handle=handle, keys=k, default_value=k * 0),
+        input_signature=[tf.TensorSpec([], tf.int64)],
+    )
+    assert cycle(root).f(3).numpy() == 9
+
+
 def test_a_version_1_graph(tmp_path):
     v1, path = tf.compat.v1, str(tmp_path / "model")
     (tmp_path / "words.txt").write_text("a\nb\n")
     with tf.Graph().as_default(), v1.Session() as session:
-        words = tf.lookup.TextFileInitializer(str(tmp_path / "words.txt"), tf.string, -2, tf.int64, -1)
+        words = tf.lookup.TextFileInitializer(
+            str(tmp_path / "words.txt"), tf.string, -2, tf.int64, -1
+        )
         word = v1.placeholder(tf.string, [None], name="word")
         rows = v1.get_variable("rows", initializer=[2.0, 3.0])
         y = tf.identity(tf.gather(rows, v1.lookup.StaticHashTable(words, 0).lookup(word)), name="y")
@@ -230,7 +280,9 @@ def test_a_version_1_graph(tmp_path):
     (tmp_path / "words.txt").unlink()
 
     with tf.Graph().as_default(), v1.Session() as session:
-        signature = v1.saved_model.loader.load(session, ["serve"], path).signature_def["serving_default"]
+        signature = v1.saved_model.loader.load(session, ["serve"], path).signature_def[
+            "serving_default"
+        ]
         assert v1.saved_model.is_valid_signature(signature)
         y = v1.saved_model.get_tensor_from_tensor_info(signature.outputs["y"])
         assert session.run(y, {signature.inputs["word"].name: ["b"]}).tolist() == [3]
@@ -252,7 +304,9 @@ def test_a_builder_writes_several_graphs(tmp_path, as_text):
     builder = v1.saved_model.builder.SavedModelBuilder(path)
     for tag, factor in [("train", 1), ("serve", 10)]:
         with tf.Graph().as_default(), v1.Session() as session:
-            tf.multiply(v1.Variable(float(factor + 1), name="v", use_resource=False), factor, name="y")
+            tf.multiply(
+                v1.Variable(float(factor + 1), name="v", use_resource=False), factor, name="y"
+            )
             session.run(v1.global_variables_initializer())
             if tag == "train":
                 builder.add_meta_graph_and_variables(session, [tag])

@@ -2,4 +2,4 @@
 
 from tenon._export.builder import SavedModelBuilder
 
-__all__ = ['SavedModelBuilder']
+__all__ = ["SavedModelBuilder"]

@@ -3,4 +3,4 @@
 from tenon.saved_model import save
 from tenon.saved_model.experimental import TrackableResource, VariablePolicy
 
-__all__ = ['TrackableResource', 'VariablePolicy', 'save']
+__all__ = ["TrackableResource", "VariablePolicy", "save"]

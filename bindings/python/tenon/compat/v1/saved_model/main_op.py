@@ -2,4 +2,4 @@
 
 from tenon._export.builder import main_op, main_op_with_restore
 
-__all__ = ['main_op', 'main_op_with_restore']
+__all__ = ["main_op", "main_op_with_restore"]

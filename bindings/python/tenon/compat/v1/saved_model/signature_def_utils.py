@@ -1,5 +1,17 @@
 """Building SignatureDefs."""
 
-from tenon._export.signature_defs import build_signature_def, classification_signature_def, is_valid_signature, predict_signature_def, regression_signature_def
+from tenon._export.signature_defs import (
+    build_signature_def,
+    classification_signature_def,
+    is_valid_signature,
+    predict_signature_def,
+    regression_signature_def,
+)
 
-__all__ = ['build_signature_def', 'classification_signature_def', 'is_valid_signature', 'predict_signature_def', 'regression_signature_def']
+__all__ = [
+    "build_signature_def",
+    "classification_signature_def",
+    "is_valid_signature",
+    "predict_signature_def",
+    "regression_signature_def",
+]

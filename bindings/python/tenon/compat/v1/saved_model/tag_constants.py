@@ -2,4 +2,4 @@
 
 from tenon._export.constants import GPU, SERVING, TPU, TRAINING
 
-__all__ = ['GPU', 'SERVING', 'TPU', 'TRAINING']
+__all__ = ["GPU", "SERVING", "TPU", "TRAINING"]
