@@ -100,7 +100,7 @@ def test_a_saved_training_step_keeps_its_slots(tmp_path):
 
 @pytest.mark.parametrize("kind", ["variable", "parted", "sharded"])
 def test_a_server_applies_an_increment(kind, tmp_path):
-    model, stranger = Model(kind), Model(kind)
+    model = Model(kind)
     train(model, SEEN)
     tf.saved_model.save(model, tmp_path / "model")
     server = tf.saved_model.load(tmp_path / "model")
@@ -108,11 +108,11 @@ def test_a_server_applies_an_increment(kind, tmp_path):
     server.apply_checkpoint(tf.train.Checkpoint(model).write(tmp_path / "update", incremental=True))
     np.testing.assert_array_equal(served(server), expected := model(ASKED))
 
-    tf.train.Checkpoint(stranger).write(tmp_path / "base")
-    train(stranger, [5])
-    unrelated = tf.train.Checkpoint(stranger).write(tmp_path / "unrelated", incremental=True)
-    with pytest.raises(tf.errors.OpError):
-        server.apply_checkpoint(unrelated)
+    tf.train.Checkpoint(model).write(tmp_path / "missed")
+    train(model, [5])
+    too_late = tf.train.Checkpoint(model).write(tmp_path / "too_late", incremental=True)
+    with pytest.raises(tf.errors.FailedPreconditionError, match="later full checkpoint"):
+        server.apply_checkpoint(too_late)
     np.testing.assert_array_equal(served(server), expected)
 
 
