@@ -14,6 +14,13 @@ X = np.float32([[1, 2], [3, -4]])
 
 
 def objects(tf, path):
+    class Doubled(tf.Module):
+        def _serialize_to_tensors(self):
+            return {"double": self.v * 2}
+
+        def _restore_from_tensors(self, tensors):
+            return self.v.assign(tensors["double"] // 2)
+
     @tf.custom_gradient
     def damped(x):
         y = tf.tanh(x)
@@ -35,6 +42,8 @@ def objects(tf, path):
     root.serve = tf.function(serve, input_signature=[tf.TensorSpec([None, 2])])
     root.ragged = tf.function(lambda r, twice=False: r * 2 if twice else r)
     root.ragged(tf.ragged.constant([[1], [2, 3]]), twice=True)
+    root.own = Doubled() if tf.__name__ == "tenon" else tf.Module()  # TensorFlow only loads it.
+    root.own.v = tf.Variable(3)
     root.optimizer = tf.compat.v1.train.AdamOptimizer(0.1)
     root.optimizer.apply_gradients([(tf.ones([2, 2]), w)])
     tf.saved_model.save(root, str(path), root.serve)
@@ -60,6 +69,7 @@ def observe(tf, path):
         with tf.GradientTape() as tape:
             seen["called"] = model.serve(x)["y"]
         seen["gradient"] = tape.gradient(seen["called"], model.layers[0]["w"])
+        seen["own"] = model.own.v
         seen["ragged"] = model.ragged(tf.ragged.constant([[4], [5, 6]]), True).to_tensor()
     return {name: value.numpy() for name, value in seen.items()}
 

@@ -74,6 +74,20 @@ def test_frozen_tables_answer_alike(kind, tmp_path):
     np.testing.assert_array_equal(served(tf.saved_model.load(tmp_path)), expected)
 
 
+def test_a_bloom_filter_is_saved_and_can_be_frozen_away(tmp_path):
+    model = tf.Module()
+    model.table = tf.get_hash_table("t", 1, initializer=tf.ones_initializer())
+    admit = tf.hash_table.BloomFilterAdmitStrategy(2, 100, 0.01)
+    signature = [tf.TensorSpec([None], tf.int64)]
+    model.f = tf.function(lambda ids: model.table.lookup(ids, admit), signature)
+    model.f([1]), model.f([1]), model.f([2])
+    tf.saved_model.save(model, tmp_path / "first")
+    tf.saved_model.save(tf.saved_model.load(tmp_path / "first"), tmp_path / "second")
+    assert served(tf.saved_model.load(tmp_path / "second"), [1, 2, 3]).tolist() == [[1], [1], [0]]
+    tf.saved_model.save(model, tmp_path, options=tf.saved_model.SaveOptions(freeze_tables=True))
+    assert served(tf.saved_model.load(tmp_path), [1, 2, 3]).tolist() == [[1], [0], [0]]
+
+
 def test_only_lookups_can_be_frozen(tmp_path):
     model = Model()
     model.count = tf.function(model.table.size, input_signature=[])
@@ -108,6 +122,7 @@ def test_a_server_applies_an_increment(kind, tmp_path):
     server.apply_checkpoint(tf.train.Checkpoint(model).write(tmp_path / "update", incremental=True))
     np.testing.assert_array_equal(served(server), expected := model(ASKED))
 
+    train(model, [6])
     tf.train.Checkpoint(model).write(tmp_path / "missed")
     train(model, [5])
     too_late = tf.train.Checkpoint(model).write(tmp_path / "too_late", incremental=True)

@@ -124,6 +124,13 @@ def test_fine_tuning_a_keras_model_tracks_tensorflow(losses, theirs):
     assert_close(*theirs["tuned"])
 
 
+@pytest.mark.parametrize("name", ["objects", "graph"])
+def test_the_command_serves_ours(folder, name):
+    path = folder / f"ours_{name}"
+    answer = json.loads(run(ROOT / "dist/bin/tenon", "run", path, f"x={models.X.tolist()}"))
+    np.testing.assert_allclose(answer["y"], models.observe(tf, path)["y"], rtol=1e-5)
+
+
 @pytest.mark.parametrize("library", ["tenon", "tensorflow"])
 def test_c_apis_serve_ours(folder, library):
     prefix = ROOT / "dist"

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import tenon
-from tenon import _messages, _native, dtypes
+from tenon import _messages, _native, dtypes, raw_ops
 from tenon._core import context, convert, tape
 from tenon._core.tensor import EagerTensor, Tensor
 from tenon._core.trackable import AutoTrackable, DictWrapper, ListWrapper, Trackable, TupleWrapper
@@ -20,6 +20,7 @@ from tenon._export.serving_graph import ServingGraph
 from tenon._export.view import FUNCTIONS, View, traces_of
 from tenon._graph.concrete_function import ANY_SIGNATURE, ConcreteFunction
 from tenon._graph.function import Function
+from tenon._graph.operation import handle_data_of
 from tenon._signature import SignatureMap
 from tenon._train import saving
 from tenon._train.object_graph import VARIABLE_VALUE, ObjectGraph
@@ -100,7 +101,7 @@ class Exporter:
         tensors = [self._describe(node, each, keys) for node, (each, keys) in objects]
         if self._frozen is not None:
             for table, stock in self._frozen.stock_tables():
-                self.offer(table.handle, functools.partial(self.offered, stock.resource_handle))
+                self.offer(table.handle, functools.partial(self._add_frozen, table, stock))
         for tensor in filter(lambda each: each is not None, tensors):
             self.offered(tensor)
         for node, (each, keys) in objects:
@@ -139,6 +140,13 @@ class Exporter:
     def add_variable(self, node: int, variable: Variable, key: str) -> tuple[int, Tensor]:
         self.nodes[node] |= _variable_node(variable)
         return node, self.graph.add_variable(variable, key)
+
+    def _add_frozen(self, table: Any, stock: Any) -> tuple[int, Tensor]:
+        """Until the functions are rewritten, their shapes follow from the growing table's."""
+        node, handle = self.offered(stock.resource_handle)
+        disguised: Any = raw_ops.Identity(input=handle)
+        disguised._set_handle_data(handle_data_of(table.handle))
+        return node, disguised
 
     def _add_asset(self, node: int, asset: Asset) -> tuple[int, Tensor]:
         index, path = self.graph.add_asset(asset)
@@ -246,6 +254,8 @@ class Exporter:
         return [self.offered(each)[1] for each in captures]
 
     def _add_gradients(self) -> None:
+        if self.graph._keep_alive:  # A call of Python has a gradient too, which would hide it.
+            layout.refuse_python_calls(self.graph.as_graph_def())
         for each in custom_gradients.saved_gradients(self.graph, self.graph._keep_alive):
             name = self._add_function(each.function, each.captures, each.holder)
             self._gradients.append({"gradient_func": name, "registered_op_type": each.name})

@@ -222,24 +222,6 @@ def test_variables_made_by_the_first_trace(cycle):
     assert cycle(tf.Variable(3)).numpy() == 3
 
 
-def test_an_object_with_its_own_state(cycle):
-    class Doubled(tf.Module):
-        def __init__(self):
-            self.v = tf.Variable(3)
-
-        def _serialize_to_tensors(self):
-            return {"double": self.v * 2}
-
-        def _restore_from_tensors(self, tensors):
-            return self.v.assign(tensors["double"] // 2)
-
-    root = tf.Module()
-    root.child = Doubled()
-    loaded = cycle(root)
-    loaded.child.v.assign(4)
-    assert cycle(loaded).child.v.numpy() == 4
-
-
 def test_a_resource_of_ones_own(cycle):
     class Squares(tf.saved_model.experimental.TrackableResource):
         def _create_resource(self):
