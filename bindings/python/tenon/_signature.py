@@ -1,21 +1,18 @@
 """Calling a loaded model."""
 
-import functools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NoReturn
 
 import numpy as np
 
 from tenon import _native, errors
-from tenon._core import arrays, context, convert
+from tenon._core import arrays, context, convert, nest
 from tenon._core.composite import CompositeTensor
 from tenon._core.operators import Operators
 from tenon._core.specs import TensorSpec
 from tenon._core.tensor import Tensor
 from tenon._core.trackable import Trackable
-from tenon._export.loaded_functions import LazyConcreteFunction
 from tenon._export.source import Source
-from tenon._graph import call_types
 
 _SPARSE_PARTS = ("indices", "values", "dense_shape")
 _SPARSE_SPEC, _RAGGED_SPEC = 1, 3
@@ -81,14 +78,15 @@ def _at_hand(value: Any) -> Any:
     return convert.to_eager(value) if isinstance(value, Operators) else value
 
 
-def _function_of(source: Source, key: str, given: Iterable[str]) -> Any:
-    return source.loader().signature(key, list(given))
+def _components(composite: Any) -> list[Any]:
+    return nest.flatten(composite, expand_composites=True)
 
 
-class Signature(LazyConcreteFunction):
+class Signature:
     """One of a model's computations. Call it with its inputs by name; many threads may at once.
 
-    A plain call runs in the model's session. Under a tape or in a trace it is a function.
+    A plain call runs in the model's session. For all else it stands for a `ConcreteFunction`, which
+    is loaded when first needed: a program that only serves does not even import that class.
     """
 
     def __init__(self, native: _native.Signature, source: Source) -> None:
@@ -98,17 +96,22 @@ class Signature(LazyConcreteFunction):
         self._has_composites = any(name.endswith("/values") for name, _, _ in native.outputs)
         self._is_as_saved = True
         self.key = native.key
-        super().__init__(functools.partial(_function_of, source, self.key, self._inputs))
 
-    def _release(self) -> None:
-        native, source = self._native, self._source
-        vars(self).clear()
-        Signature.__init__(self, native, source)
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        from tenon._graph.concrete_function import ConcreteFunction
 
-    def set_external_captures(self, captures: Iterable[Any]) -> None:
-        """Replaces all captures, in order. Calls then no longer use the session."""
-        super().set_external_captures(captures)
-        self._is_as_saved = False
+        return ConcreteFunction
+
+    def _function_for(self, inputs: Iterable[str]) -> Any:
+        return self._source.loader().signature(self.key, list(inputs))
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or "key" not in vars(self):
+            raise AttributeError(name)
+        if name in ("set_external_captures", "replace_capture_with_deferred_capture"):
+            self._is_as_saved = False  # The session would not see the change.
+        return getattr(self._function_for(self._inputs), name)
 
     @property
     def structured_input_signature(self) -> tuple[tuple[()], dict[str, TensorSpec]]:
@@ -139,13 +142,12 @@ class Signature(LazyConcreteFunction):
         return _Outputs(outputs) if self._has_composites else outputs
 
     def _call_as_function(self, values: dict[str, Any]) -> dict[str, Any]:
-        function: Any = self
-        if values.keys() != self._inputs.keys() and self._is_as_saved:
-            try:
-                function = _function_of(self._source, self.key, values)
-            except ValueError as error:
-                self._refuse(f"lacks some of its inputs {_quoted(self._inputs)}: {error}")
-        inputs = call_types.Inputs()
+        from tenon._graph.call_types import Inputs
+
+        try:
+            function, inputs = self._function_for(values), Inputs()
+        except ValueError as error:
+            self._refuse(f"cannot run on the inputs {_quoted(values)}: {error}")
         for name in function._arg_keywords:
             if name not in values:
                 parameter = function._signature.parameters.get(name)
@@ -156,7 +158,7 @@ class Signature(LazyConcreteFunction):
         outputs: dict[str, Any] = function._call_with(inputs)
         if all(isinstance(each, Tensor) for each in outputs.values()):
             return outputs
-        return dict(zip(self.structured_outputs, call_types.components_of(outputs)))
+        return dict(zip(self.structured_outputs, _components(outputs)))
 
     def _values(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         if args and (kwargs or len(args) != 1 or len(self._inputs) != 1):
@@ -165,7 +167,7 @@ class Signature(LazyConcreteFunction):
         for name, value in zip(self._inputs, args) if args else kwargs.items():
             parts = [each for each in self._inputs if each.startswith(f"{name}/")]
             if parts and isinstance(value, CompositeTensor):
-                values.update(zip(parts, call_types.components_of(value)))
+                values.update(zip(parts, _components(value)))
             else:
                 values[name] = value
         return {name: self._convert(name, value) for name, value in values.items()}
@@ -194,8 +196,6 @@ class Signature(LazyConcreteFunction):
 
         inputs, outputs = describe(self._inputs), describe(self.structured_outputs)
         return f"<Signature {self.key}({inputs}) -> {{{outputs}}}>"
-
-    __str__ = __repr__
 
 
 class SignatureMap(Mapping[str, Any], Trackable):

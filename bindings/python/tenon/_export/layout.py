@@ -5,7 +5,7 @@ import itertools
 import os
 from typing import Any
 
-from tenon import _messages, errors
+from tenon import errors
 
 INIT_SIGNATURE = "__saved_model_init_op"
 MAIN_OP_KEY = "saved_model_main_op"
@@ -51,9 +51,11 @@ def checkpoint_prefix(directory: str) -> str:
 
 def asset_paths(meta_graph: Any, directory: str) -> list[tuple[str, str]]:
     """Returns the name of each asset's tensor, and the path of its file."""
+    from tenon._messages import AssetFileDef
+
     assets = list(meta_graph.asset_file_def)
     if not assets and (old := meta_graph.collection_def.get("saved_model_assets")) is not None:
-        assets = [_messages.AssetFileDef.FromString(each.value) for each in old.any_list.value]
+        assets = [AssetFileDef.FromString(each.value) for each in old.any_list.value]
     return [(a.tensor_info.name, os.path.join(directory, "assets", a.filename)) for a in assets]
 
 

@@ -44,9 +44,7 @@ class LazyConcreteFunction(LoadedConcreteFunction):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") or "_function" in vars(self):
             raise AttributeError(f"a ConcreteFunction has no attribute {name!r}")
-        loaded = self._load()
-        _ = loaded._function  # It may be lazy too.
-        vars(self).update(vars(loaded) | vars(self))
+        vars(self).update(vars(self._load()) | vars(self))
         return getattr(self, name)
 
 

@@ -91,8 +91,6 @@ class LoadedModel(AutoTrackable):
         """
         source, signatures = self._source, vars(self).get("signatures")
         source.close()
-        for signature in signatures.values() if isinstance(signatures, SignatureMap) else ():
-            signature._release()
         vars(self).clear()
         vars(self).update(_self_source=source, signatures=signatures)
 

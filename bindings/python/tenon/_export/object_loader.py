@@ -115,6 +115,8 @@ class ObjectLoader:
     def release(self) -> None:
         """Lets go of the weights."""
         self._objects, self._handles = [], {}
+        for name in ("_signatures", "_graph_loader", "_growing_tables"):
+            vars(self).pop(name, None)
 
     def _make(self, index: int, name: str) -> Any:
         node = self._nodes[index]
@@ -269,12 +271,16 @@ class ObjectLoader:
 
     def signature(self, key: str, given: Collection[str]) -> ConcreteFunction:
         """Returns a function that takes at least the `given` inputs, by their names."""
-        children = {edge.local_name: edge.node_id for edge in self._nodes[0].children}
-        saved = self._objects[children["signatures"]] if "signatures" in children else {}
+        saved = self._signatures
         if key in saved and set(given) <= set(saved[key]._arg_keywords):
             return saved[key]  # type: ignore[no-any-return]
         # A tool may have added or changed it in the MetaGraph alone.
         return self._graph_loader.signature(key, given)  # type: ignore[no-any-return]
+
+    @functools.cached_property
+    def _signatures(self) -> Any:
+        nodes = [e.node_id for e in self._nodes[0].children if e.local_name == "signatures"]
+        return self._objects[nodes[0]] if nodes else {}
 
     @functools.cached_property
     def _graph_loader(self) -> Any:

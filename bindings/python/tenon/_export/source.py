@@ -3,13 +3,16 @@
 import functools
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from tenon import _messages, _native, errors
+from tenon import _native, errors
 from tenon._core import context, tape
 from tenon._core.tensor import EagerTensor
-from tenon._graph.graph import Graph
-from tenon._graph.operation import SymbolicTensor
+
+# Serving needs no graphs or messages in Python, and importing them would delay its first answer.
+if TYPE_CHECKING:
+    from tenon._graph.graph import Graph
+    from tenon._graph.operation import SymbolicTensor
 
 
 class Source:
@@ -24,8 +27,10 @@ class Source:
         self._loader: Any = None
 
     @functools.cached_property
-    def graph(self) -> Graph:
+    def graph(self) -> "Graph":
         """The session's."""
+        from tenon._graph.graph import Graph
+
         graph = Graph()
         graph._native = self.native.graph
         return graph
@@ -36,14 +41,18 @@ class Source:
 
     @functools.cached_property
     def meta_graph(self) -> Any:
-        return _messages.MetaGraphDef.FromString(self._serialized)
+        from tenon._messages import MetaGraphDef
+
+        return MetaGraphDef.FromString(self._serialized)
 
     @functools.cached_property
     def objects(self) -> Any:
         """The rest of the MetaGraph."""
-        return _messages.MetaGraphObjects.FromString(self._serialized)
+        from tenon._messages import MetaGraphObjects
 
-    def fetch(self, tensors: Sequence[SymbolicTensor]) -> list[EagerTensor]:
+        return MetaGraphObjects.FromString(self._serialized)
+
+    def fetch(self, tensors: Sequence["SymbolicTensor"]) -> list[EagerTensor]:
         return self.native.fetch([tensor._endpoint for tensor in tensors]) if tensors else []
 
     def check_open(self) -> None:
