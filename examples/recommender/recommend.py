@@ -100,7 +100,9 @@ def main(folder: Path | None) -> None:
     tf.saved_model.save(model, folder / "model", signatures=serve)
     for _ in range(10):
         rated = np.array([*NEWCOMER_RATINGS], np.int64)
-        step(np.full_like(rated, NEWCOMER), rated, np.array([*NEWCOMER_RATINGS.values()], np.float32))
+        step(
+            np.full_like(rated, NEWCOMER), rated, np.array([*NEWCOMER_RATINGS.values()], np.float32)
+        )
     tf.train.Checkpoint(root=model).write(folder / "increment", incremental=True)
 
 

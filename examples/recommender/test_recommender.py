@@ -21,6 +21,8 @@ def test_it_beats_hashing_and_go_serves_the_increment(tmp_path):
         pytest.skip(str(error))
     mean, growing, hashed = numbers(sys.executable, "recommend.py", tmp_path)
     assert growing < 0.9 and growing + 0.02 < hashed < mean
-    before_liked, before_disliked, liked, disliked = numbers("go", "run", "-buildvcs=false", ".", tmp_path)
+    before_liked, before_disliked, liked, disliked = numbers(
+        "go", "run", "-buildvcs=false", ".", tmp_path
+    )
     assert before_liked < before_disliked
     assert liked > disliked + 1
