@@ -22,6 +22,8 @@ template <typename D>
 struct Points {
   using T = hn::TFromD<D>;
 
+  // Braces would not do: they leave a NEON vector uninitialised.
+  static HWY_INLINE Points Zero() { return {hn::Zero(D()), hn::Zero(D())}; }
   static HWY_INLINE Points Load(Planes<T> from, int64_t at) {
     return {hn::LoadU(D(), from.real + at), hn::LoadU(D(), from.imag + at)};
   }
@@ -111,7 +113,7 @@ HWY_INLINE void OddButterfly(int64_t radix, const std::complex<T>* roots, const 
 #pragma GCC unroll 2
   for (int64_t j = 1; j <= radix / 2; ++j) {
     P even = first;
-    P odd{};
+    P odd = P::Zero();
     int64_t turn = 0;
 #pragma GCC unroll 2
     for (int64_t k = 1; k <= radix / 2; ++k) {
