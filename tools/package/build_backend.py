@@ -1,7 +1,8 @@
-"""The PEP 517 backend behind `pip install`. As a script, it writes a wheel to the given folder."""
+"""The PEP 517 backend behind `pip install`."""
 
 import base64
 import hashlib
+import os
 import shutil
 import subprocess
 import sys
@@ -12,32 +13,41 @@ import zipfile
 from pathlib import Path
 
 import install_tree
+import notices
 from install_tree import PROJECT, ROOT
 
 _NAME = f"{PROJECT['name'].replace('-', '_')}-{PROJECT['version']}"
 _PYTHON = f"cp{sys.version_info.major}{sys.version_info.minor}"
 _TAG = f"{_PYTHON}-{_PYTHON}{sys.abiflags}-{sysconfig.get_platform().replace('-', '_')}"
+_PROGRAMS = {
+    "bazel-bootstrap": "bazel",
+    "binutils": "strip",
+    "g++": "g++",
+    "protobuf-compiler": "protoc",
+}
+
+
+def _missing_packages() -> list[str]:
+    packages = (ROOT / "tools/package/apt-packages.txt").read_text().split()
+    # Where there is no dpkg, only programs and Python's headers can be checked.
+    installed = set(packages)
+    if shutil.which("dpkg-query"):
+        query = ["dpkg-query", "-W", "-f", "${Package} ${db:Status-Status}\n", *packages]
+        listing = subprocess.run(query, capture_output=True, text=True).stdout.splitlines()
+        installed = {package for package in packages if f"{package} installed" in listing}
+    # These may come from elsewhere, and pip needs no virtual environment of ours.
+    found = {package: shutil.which(program) is not None for package, program in _PROGRAMS.items()}
+    found["python3-dev"] = Path(sysconfig.get_path("include"), "Python.h").exists()
+    found["python3-venv"] = True
+    return [package for package in packages if not found.get(package, package in installed)]
 
 
 def _require_build_tools() -> None:
-    packages = (ROOT / "tools/package/apt-packages.txt").read_text().split()
-    if shutil.which("dpkg-query"):
-        query = ["dpkg-query", "-W", "-f", "${Package} ${db:Status-Status}\n", *packages]
-        known = subprocess.run(query, capture_output=True, text=True).stdout.splitlines()
-        # The running Python may have its headers from elsewhere.
-        has_headers = Path(sysconfig.get_path("include"), "Python.h").exists()
-        packages = [
-            package
-            for package in packages
-            if f"{package} installed" not in known
-            and not (has_headers and package.startswith("python3-"))
-        ]
-    elif shutil.which("bazel"):
-        return
-    if packages:
+    if packages := _missing_packages():
+        sudo = "sudo " if os.geteuid() != 0 else ""
         sys.exit(
             "Building Tenon needs packages that are not installed. On Debian 12, run:\n"
-            f"  sudo apt-get install {' '.join(packages)}"
+            f"  {sudo}apt-get update && {sudo}apt-get install {' '.join(packages)}"
         )
 
 
@@ -70,12 +80,18 @@ def prepare_metadata_for_build_wheel(
     return info.name
 
 
-def _write_wheel(built: Path, directory: Path) -> str:
+def write_wheel(package: Path, directory: Path) -> str:
+    """Returns the wheel's name."""
     directory.mkdir(parents=True, exist_ok=True)
     name = f"{_NAME}-{_TAG}.whl"
     with tempfile.TemporaryDirectory() as tree:
-        install_tree.write_python_package(built, Path(tree, "tenon"))
-        record_name = f"{prepare_metadata_for_build_wheel(tree)}/RECORD"
+        shutil.copytree(package, Path(tree, "tenon"), ignore=shutil.ignore_patterns("__pycache__"))
+        info = prepare_metadata_for_build_wheel(tree)
+        Path(tree, info, "licenses").mkdir()
+        Path(tree, "tenon", notices.FILE_NAME).rename(
+            Path(tree, info, "licenses", notices.FILE_NAME)
+        )
+        record_name = f"{info}/RECORD"
         record = []
         with zipfile.ZipFile(
             directory / name, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False
@@ -95,7 +111,9 @@ def build_wheel(
     _require_build_tools()
     # pip may delete the source tree afterwards. Bazel's disk cache keeps the work all the same.
     with tempfile.TemporaryDirectory() as scratch:
-        return _write_wheel(install_tree.build(Path(scratch, "output")), Path(wheel_directory))
+        built = install_tree.build(Path(scratch, "output"))
+        install_tree.write_python_package(built, Path(scratch, "tenon"))
+        return write_wheel(Path(scratch, "tenon"), Path(wheel_directory))
 
 
 def build_sdist(sdist_directory: str, config_settings: object = None) -> str:
@@ -110,8 +128,3 @@ def build_sdist(sdist_directory: str, config_settings: object = None) -> str:
         Path(scratch, "PKG-INFO").write_text(_metadata())
         archive.add(Path(scratch, "PKG-INFO"), f"{_NAME}/PKG-INFO")
     return name
-
-
-if __name__ == "__main__":
-    folder = Path(sys.argv[1])
-    print(folder / _write_wheel(install_tree.build(), folder))

@@ -11,10 +11,13 @@ from pathlib import Path
 from typing import Any
 
 import elf
+import notices
 import pybind11
 
 ROOT = Path(__file__).resolve().parents[2]
 PROJECT: dict[str, Any] = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+
+NATIVE_FOLDERS = ("bin", "include", "lib", "share")
 
 _TENSORFLOW_VERSION = "2.19.1"
 _SONAME = "libtensorflow.so.2"
@@ -69,10 +72,16 @@ def build(output_base: Path | None = None) -> Path:
     return links / "bazel-bin"
 
 
+def _private_names(built: Path) -> elf.Renaming:
+    # Two copies that share a Protobuf must define the same messages; see proto/runtime.h.
+    messages = b"".join(path.read_bytes() for path in sorted(ROOT.glob("proto/*.proto")))
+    return elf.private_names(built / _LIBRARY, messages)
+
+
 def write_native_tree(built: Path, prefix: Path) -> None:
-    """Writes lib/, include/ and bin/."""
+    """Writes the NATIVE_FOLDERS."""
     lib = prefix / "lib"
-    elf.install_with_dependencies(built / _LIBRARY, lib / _SONAME, "tenon")
+    elf.install_with_dependencies(built / _LIBRARY, lib / _SONAME, _private_names(built))
     elf.install(built / _STUB, lib / _STUB_SONAME)
     (lib / "libtensorflow.so").symlink_to(_SONAME)
     (lib / "libtenon.so").symlink_to(_SONAME)
@@ -85,6 +94,15 @@ def write_native_tree(built: Path, prefix: Path) -> None:
         text = _PKG_CONFIG.format(name=name, description=PROJECT["description"], version=version)
         (lib / "pkgconfig" / f"{name}.pc").write_text(text)
 
+    (lib / "cmake/tenon").mkdir(parents=True)
+    for template in (ROOT / "tools/package/cmake").iterdir():
+        text = template.read_text().replace("@VERSION@", PROJECT["version"])
+        (lib / "cmake/tenon" / template.name).write_text(text)
+
+    (prefix / "share/doc/tenon").mkdir(parents=True)
+    text = notices.text(elf.dependencies(built / _LIBRARY), with_python=False)
+    (prefix / "share/doc/tenon" / notices.FILE_NAME).write_text(text)
+
     shutil.copytree(ROOT / "c_api/include", prefix / "include")
     elf.install(built / _COMMAND, prefix / "bin/tenon", search_path="$ORIGIN/../lib")
 
@@ -96,18 +114,21 @@ def write_python_package(built: Path, package: Path) -> None:
     # The Python messages are defined by the same files as the library's.
     not_protos = shutil.ignore_patterns("*.bazel", "*.bzl")
     shutil.copytree(ROOT / "proto", package / "_messages/proto", ignore=not_protos)
-    elf.install_with_dependencies(
-        built / _LIBRARY, package / "lib" / _PYTHON_SONAME, "tenon-python"
-    )
-    renamed = {_SONAME: _PYTHON_SONAME}
+    renaming = _private_names(built)
+    renaming.libraries[_SONAME] = _PYTHON_SONAME
+    # Or a libtensorflow that was loaded globally would get the extension's calls.
+    renaming.symbols |= {name: f"TN_python_{name}" for name in elf.exports([built / _LIBRARY])}
+    elf.install_with_dependencies(built / _LIBRARY, package / "lib" / _PYTHON_SONAME, renaming)
     extension = package / f"_native{sysconfig.get_config_var('EXT_SUFFIX')}"
-    elf.install(built / _EXTENSION, extension, search_path="$ORIGIN/lib", renamed=renamed)
+    elf.install(built / _EXTENSION, extension, search_path="$ORIGIN/lib", renaming=renaming)
     command = package / "bin/tenon"
-    elf.install(built / _COMMAND, command, search_path="$ORIGIN/../lib", renamed=renamed)
+    elf.install(built / _COMMAND, command, search_path="$ORIGIN/../lib", renaming=renaming)
+    text = notices.text(elf.dependencies(built / _LIBRARY), with_python=True)
+    (package / notices.FILE_NAME).write_text(text)
 
 
 def write_dist(built: Path, dist: Path) -> None:
-    for folder in ("lib", "include", "bin", "python"):
+    for folder in (*NATIVE_FOLDERS, "python"):
         shutil.rmtree(dist / folder, ignore_errors=True)
     write_native_tree(built, dist)
     write_python_package(built, dist / "python/tenon")
