@@ -257,3 +257,26 @@ def test_a_save_that_fails_leaves_the_last_checkpoint(tmp_path):
         sharded.save(tmp_path)
     assert sorted(tmp_path.iterdir()) == files
     assert restored(variable(), prefix).table.size() == 6
+
+
+@pytest.mark.parametrize("parts", [None, 2])
+def test_a_served_model_takes_the_shards_checkpoint(tmp_path, parts):
+    build, keys = Setup(parts=parts), {name: batch(3)[name] for name in ("user", "items")}
+
+    def serve(model, user, items):
+        with tf.hash_table.ReadOnlyHook():
+            rows = tf.reduce_sum(tf.nn.embedding_lookup(model.items, items), 1)
+        return {"rows": rows + tf.nn.embedding_lookup(model.users, user) + model.bias}
+
+    new = build()
+    specs = {name: tf.TensorSpec.from_tensor(tf.constant(x), name) for name, x in keys.items()}
+    signature = tf.function(lambda user, items: serve(new, user, items))
+    tf.saved_model.save(new, tmp_path / "model", signature.get_concrete_function(**specs))
+    server = tf.saved_model.load(tmp_path / "model")
+
+    batches = [batch(step) for step in range(4)]
+    server.apply_checkpoint(Sharded(build).train(batches).save(tmp_path))
+    train_locally(local := build(), batches)
+    tf.train.Checkpoint(local).write(tmp_path / "local")
+    found = server.signatures["serving_default"](**keys)["rows"]
+    np.testing.assert_allclose(found, serve(local, **keys)["rows"], rtol=0, atol=1e-5)
