@@ -3,6 +3,7 @@
 #include "c_api/callbacks.h"
 #include "c_api/eager_handles.h"
 #include "c_api/handles.h"
+#include "core/device_ops/device_ops.h"
 #include "core/ops/control/callbacks.h"
 
 namespace tenon::c_api {
@@ -30,7 +31,7 @@ void Invoke(TN_CallbackFn callback, void* data, std::vector<Tensor> inputs,
   callback(data, given.all.data(), given.count(), results.all.data(), results.count(), &status);
   ThrowIfFailed(status);
   for (size_t i = 0; i < outputs.size(); ++i) {
-    if (results.all[i] != nullptr) outputs[i] = results.all[i]->impl.tensor;
+    if (results.all[i] != nullptr) outputs[i] = device::OnHost(results.all[i]->impl.tensor);
   }
 }
 

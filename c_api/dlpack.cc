@@ -4,6 +4,7 @@
 
 #include "c_api/eager_handles.h"
 #include "c_api/handles.h"
+#include "core/device_ops/device_ops.h"
 
 using namespace tenon;
 using namespace tenon::c_api;
@@ -102,7 +103,7 @@ void* TFE_HandleToDLPack(TFE_TensorHandle* handle, TF_Status* status) {
     const Tensor& source = NotNull(handle, "the tensor handle")->impl.tensor;
     const auto mapping = std::ranges::find(kMappings, source.dtype(), &Mapping::dtype);
     Require(mapping != kMappings.end(), "DLPack has no type for ", source.dtype());
-    auto* exported = new Exported{source, CompactStrides(source.shape())};
+    auto* exported = new Exported{device::OnHost(source), CompactStrides(source.shape())};
     Tensor& tensor = exported->tensor;
     exported->managed = {
         .data = tensor.data(),

@@ -83,7 +83,9 @@ void TFE_DeleteContext(TFE_Context* context) {
 }
 
 TF_DeviceList* TFE_ContextListDevices(TFE_Context* context, TF_Status* status) {
-  return Guard(status, [&] { return NewDeviceList(ImplOf(context).options()); });
+  return Guard(status, [&] {
+    return NewDeviceList(ImplOf(context).options(), ImplOf(context).placement());
+  });
 }
 
 void TFE_ContextClearCaches(TFE_Context* context) {

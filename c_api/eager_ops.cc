@@ -30,21 +30,41 @@ std::string CanonicalDevice(const char* name) {
   return parsed->ToString();
 }
 
-// Turns the device that was asked for into the one that runs the op.
+// Turns the device that was asked for into one that exists, or into none if that is left open.
 void Place(TFE_Op& op) {
-  if (op.device.empty() || op.device == kDefaultDevice) {
-    op.device = kDefaultDevice;
-    return;
-  }
+  const std::vector<int>& gpus = op.context->placement().gpus;
+  if (op.device.empty() && gpus.empty()) op.device = kDefaultDevice;
+  if (op.device.empty() || op.device == kDefaultDevice) return;
   const SessionOptions& options = op.context->options();
   const DeviceName wanted = DeviceName::Parse(op.device).value();
-  const DeviceName nearest =
-      DeviceName::Cpu(wanted.id < options.cpu_devices ? std::max(wanted.id, 0) : 0);
-  Require(wanted.Admits(nearest) || options.allows_soft_placement, op.def->name,
-          " asks for the device '", op.device,
-          "', which does not exist; allow_soft_placement would run it on the CPU");
+  const bool gets_gpu = wanted.type == "GPU" && !gpus.empty();
+  const int count = gets_gpu ? static_cast<int>(gpus.size()) : options.cpu_devices;
+  DeviceName nearest = DeviceName::Cpu(wanted.id < count ? std::max(wanted.id, 0) : 0);
+  if (gets_gpu) nearest.type = "GPU";
+  if (!wanted.Admits(nearest) && !options.allows_soft_placement) {
+    const std::string problem = wanted.type == "GPU" ? device::FindGpus().problem : "";
+    Fail(Code::kInvalidArgument, op.def->name, " asks for the device '", op.device,
+         "', which does not exist; allow_soft_placement would run it on ", nearest.type, ":0",
+         problem.empty() ? "" : ". ", problem);
+  }
   op.device = nearest.ToString();
 }
+
+// Makes the op's device the thread's, while it lasts.
+class DeviceScope {
+ public:
+  explicit DeviceScope(const TFE_Op& op) {
+    if (op.device.empty() || !op.context->placement().is_active) return;
+    outer_ = std::exchange(device::ThreadDevice(), op.device);
+  }
+  DeviceScope(const DeviceScope&) = delete;
+  ~DeviceScope() {
+    if (outer_) device::ThreadDevice() = std::move(*outer_);
+  }
+
+ private:
+  std::optional<std::string> outer_;
+};
 
 void Keep(TFE_Op& op, std::span<TFE_TensorHandle* const> inputs) {
   op.inputs.insert(op.inputs.end(), inputs.begin(), inputs.end());
@@ -234,6 +254,7 @@ void TFE_Execute(TFE_Op* op, TFE_TensorHandle** retvals, int* num_retvals, TF_St
     const auto room = Array(retvals, *NotNull(num_retvals, "the number of results"), "results");
     if (NotNull(op, "the op")->error) std::rethrow_exception(op->error);
     Place(*op);
+    const DeviceScope scope(*op);
     size_t count = 0;
     ExecuteWithHandles(op->inputs, room, count, [&](eager::Inputs inputs, eager::OutputRoom place) {
       op->context->Execute(op->def->name, op->attrs, inputs, place);

@@ -3,6 +3,10 @@
 #include "c_api/eager_handles.h"
 #include "c_api/handles.h"
 #include "core/base/device_name.h"
+#include "core/device/residence.h"
+#include "core/device_ops/device_ops.h"
+#include "core/graph/variable.h"
+#include "tenon/gpu.h"
 
 using namespace tenon;
 using namespace tenon::c_api;
@@ -28,14 +32,64 @@ Tensor BorrowChecked(TF_DataType type, const int64_t* dims, int num_dims, const 
   return view;
 }
 
-// A full name, or one that leaves out the job, replica and task: "CPU:0".
-bool NamesADevice(const eager::Context& context, const std::string& name) {
+// By a full name, or one that leaves out the job, replica and task: "CPU:0".
+int FindDevice(const eager::Context& context, const std::string& name) {
+  const auto parsed = DeviceName::Parse(name);
+  const auto is_named = [&](const char* type, int id) {
+    return name == StrCat(type, ":", id) ||
+           (parsed && parsed->Admits({"localhost", 0, 0, type, id}));
+  };
   for (int id = 0; id < context.options().cpu_devices; ++id) {
-    if (name == StrCat("CPU:", id)) return true;
-    const auto parsed = DeviceName::Parse(name);
-    if (parsed && parsed->Admits(DeviceName::Cpu(id))) return true;
+    if (is_named("CPU", id)) return device::kHost;
   }
-  return false;
+  const std::vector<int>& gpus = context.placement().gpus;
+  for (int id = 0; id < std::ssize(gpus); ++id) {
+    if (is_named("GPU", id)) return gpus[id];
+  }
+  const bool lacks_gpus = gpus.empty() && name.find("GPU") != std::string::npos;
+  Fail(Code::kInvalidArgument, "there is no device '", name, "'", lacks_gpus ? ". " : "",
+       lacks_gpus ? device::FindGpus().problem : "");
+}
+
+// For the handle of a variable, that of its value.
+int DeviceHolding(const Tensor& tensor) {
+  const bool is_handle = tensor.dtype() == DType::kResource && tensor.size() == 1;
+  const auto* variable =
+      is_handle ? dynamic_cast<const Variable*>(tensor.data<ObjectRef>()->get()) : nullptr;
+  int holder = device::DeviceOf(tensor);
+  if (variable == nullptr || !variable->is_initialized()) return holder;
+  const device::VariableAccess direct(device::VariableAccess::kDirect);
+  variable->Inspect([&](const Tensor& value) { holder = device::DeviceOf(value); });
+  return holder;
+}
+
+// Handles belong to no context, so GPUs go by their places among the process's visible ones.
+const char* NameOfDevice(int holder) {
+  if (holder == device::kHost) return kDefaultDevice;
+  static const auto* const names = [] {
+    const device::Placement all{.gpus = device::VisibleGpus()};
+    auto* made = new std::vector<std::string>(device::FindGpus().count);
+    for (const int gpu : all.gpus) (*made)[gpu] = all.NameOf(gpu);
+    return made;
+  }();
+  return (*names)[holder].c_str();
+}
+
+const Tensor& HostCopyOf(const TFE_TensorHandle& handle) {
+  const Tensor* known = handle.host_copy;
+  if (known != nullptr) return *known;
+  auto copy = std::make_unique<const Tensor>(device::OnHost(handle.impl.tensor));
+  return handle.host_copy.compare_exchange_strong(known, copy.get()) ? *copy.release() : *known;
+}
+
+TN_TensorView ViewOf(const Tensor& tensor, bool gives_data) {
+  const bool is_readable = IsPlain(tensor.dtype()) || tensor.dtype() == DType::kString;
+  return {Wrap(tensor.dtype()),
+          tensor.rank(),
+          tensor.shape().begin(),
+          tensor.size(),
+          is_readable && gives_data ? tensor.data() : nullptr,
+          is_readable ? tensor.bytes() : 0};
 }
 
 }  // namespace
@@ -73,10 +127,7 @@ int64_t TFE_TensorHandleDim(TFE_TensorHandle* handle, int dim_index, TF_Status* 
 }
 
 const char* TFE_TensorHandleDeviceName(TFE_TensorHandle* handle, TF_Status* status) {
-  return Guard(status, [&]() -> const char* {
-    TensorOf(handle);
-    return kDefaultDevice;
-  });
+  return Guard(status, [&] { return NameOfDevice(DeviceHolding(TensorOf(handle))); });
 }
 
 const char* TFE_TensorHandleBackingDeviceName(TFE_TensorHandle* handle, TF_Status* status) {
@@ -91,16 +142,15 @@ TFE_TensorHandle* TFE_TensorHandleCopySharingTensor(TFE_TensorHandle* handle, TF
 }
 
 TF_Tensor* TFE_TensorHandleResolve(TFE_TensorHandle* handle, TF_Status* status) {
-  return Guard(status, [&] { return new TF_Tensor(Tensor(TensorOf(handle))); });
+  return Guard(status, [&] { return new TF_Tensor(device::OnHost(TensorOf(handle))); });
 }
 
 TFE_TensorHandle* TFE_TensorHandleCopyToDevice(TFE_TensorHandle* handle, TFE_Context* context,
                                                const char* device_name, TF_Status* status) {
   return Guard(status, [&] {
-    Require(
-        NamesADevice(*NotNull(context, "the context")->impl, NotNull(device_name, "the device")),
-        "there is no device '", device_name, "'");
-    return NewHandle(TensorOf(handle));
+    const int target =
+        FindDevice(*NotNull(context, "the context")->impl, NotNull(device_name, "the device"));
+    return NewHandle(device::CopyTo(target, TensorOf(handle)));
   });
 }
 
@@ -122,13 +172,14 @@ int64_t TFE_TensorDebugInfoOnDeviceDim(TFE_TensorDebugInfo* info, int dim_index)
 TN_TensorView TN_TensorHandleView(const TFE_TensorHandle* handle) {
   if (handle == nullptr) return {};
   const Tensor& tensor = handle->impl.tensor;
-  const bool is_readable = IsPlain(tensor.dtype()) || tensor.dtype() == DType::kString;
-  return {Wrap(tensor.dtype()),
-          tensor.rank(),
-          tensor.shape().begin(),
-          tensor.size(),
-          is_readable ? tensor.data() : nullptr,
-          is_readable ? tensor.bytes() : 0};
+  if (device::IsOnDevice(tensor)) [[unlikely]] {
+    return Guard(nullptr, [&] { return ViewOf(HostCopyOf(*handle), true); });
+  }
+  return ViewOf(tensor, true);
+}
+
+TN_TensorView TN_TensorHandleLayout(const TFE_TensorHandle* handle) {
+  return handle != nullptr ? ViewOf(handle->impl.tensor, false) : TN_TensorView{};
 }
 
 uint64_t TN_TensorHandleId(const TFE_TensorHandle* handle) {

@@ -10,6 +10,7 @@
 #include "core/autodiff/graph_gradients.h"
 #include "core/autodiff/trace.h"
 #include "core/base/small_array.h"
+#include "core/device_ops/device_ops.h"
 #include "core/ops/builtin.h"
 
 namespace tenon::c_api {
@@ -233,7 +234,7 @@ TF_Output TN_GradientImportByName(TN_GradientRequest* request, const char* name,
 TF_Output TN_GradientImportEager(TN_GradientRequest* request, TFE_TensorHandle* tensor,
                                  TF_Status* status) {
   const auto import = [&](autodiff::NodeGradient& n) {
-    const Tensor& value = NotNull(tensor, "the tensor")->impl.tensor;
+    const Tensor value = device::OnHost(NotNull(tensor, "the tensor")->impl.tensor);
     const Output constant = n.builder.Use(n.builder.Constant(value));
     const autodiff::VariableType type = autodiff::TypeOfVariable(value);
     if (type.dtype != DType::kInvalid) {

@@ -30,7 +30,7 @@ inline RunOptions OptionsOf(const TN_RunOptions* options) {
   return options != nullptr ? options->impl : RunOptions();
 }
 
-TF_DeviceList* NewDeviceList(const SessionOptions& options);
+TF_DeviceList* NewDeviceList(const SessionOptions& options, const device::Placement& placement);
 
 // Calls `run(session, values, results)`, and hands the results to the caller.
 template <typename Run>

@@ -2,6 +2,7 @@
 
 #include "c_api/handles.h"
 #include "core/ops/builtin.h"
+#include "tenon/gpu.h"
 
 using namespace tenon;
 using namespace tenon::c_api;
@@ -123,6 +124,12 @@ const TN_TensorInfo* TN_SignatureOutput(const TN_Signature* signature, int index
 TN_Strings* TN_SignatureUnsupportedOps(const TN_Signature* signature, TF_Status* status) {
   return Guard(status, [&] {
     return new TN_Strings{NotNull(signature, "the signature")->impl.UnsupportedOps()};
+  });
+}
+
+TN_Strings* TN_SignatureGpuFallbackOps(const TN_Signature* signature, TF_Status* status) {
+  return Guard(status, [&] {
+    return new TN_Strings{NotNull(signature, "the signature")->impl.GpuFallbackOps()};
   });
 }
 

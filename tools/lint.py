@@ -35,7 +35,7 @@ def go_vet() -> bool:
 
 def main() -> int:
     os.chdir(ROOT)
-    native = sources("*.c", "*.cc", "*.h")
+    native = sources("*.c", "*.cc", "*.cu", "*.h")
     checks: dict[str, Callable[[], bool]] = {
         "clang-format": lambda: succeeds("clang-format-19", "--dry-run", "--Werror", *native),
         "gofmt": gofmt,

@@ -1,6 +1,7 @@
 #include "tools/op_reference.h"
 
 #include "core/autodiff/graph_gradients.h"
+#include "core/device_ops/device_ops.h"
 #include "core/ops/gradient.h"
 
 namespace tenon {
@@ -16,6 +17,10 @@ a CPU kernel, quantised dtypes aside. Any other gives `UNIMPLEMENTED`.
 Under Gradient, "yes" means that the op has a rule, and "stops" that gradients end there. Asking for
 a gradient through an op marked "no" is an error. Gradient ops inside an exported training graph run
 like any other op, whatever that column says.
+
+Under GPU, "yes" is a kernel for float32, float16 and bfloat16, "any" is an op that works on a tensor
+wherever it is, and "no" runs on the CPU. The GPU code compiles, but has not yet run on a GPU; see
+[gpu.md](gpu.md).
 
 | Group | Dtypes |
 |---|---|
@@ -50,6 +55,13 @@ std::string Described(TypeSet types, std::span<const Group> groups) {
   return text.empty() ? "any" : text;
 }
 
+const char* GpuCell(const OpDef& op) {
+  if (device::HasDeviceKernel(op.name)) return "yes";
+  const bool needs_none = device::WorksAnywhere(op) || op.Has(kEngineOp) ||
+                          op.Has(kSessionConstant) || op.name == "Const";
+  return needs_none ? "any" : "no";
+}
+
 std::string Row(const OpDef& op) {
   std::string dtypes;
   for (const OpDef::Attr& attr : op.attrs) {
@@ -65,7 +77,7 @@ std::string Row(const OpDef& op) {
   if (dtypes.empty() && fixed != 0) dtypes = Described(fixed, {});
   const char* gradient = autodiff::IsFunctionalOp(op.name) ? "yes" : "no";
   if (op.gradient != nullptr) gradient = op.gradient->function != nullptr ? "yes" : "stops";
-  return StrCat("| ", op.name, " | ", dtypes, " | ", gradient, " | no |\n");
+  return StrCat("| ", op.name, " | ", dtypes, " | ", gradient, " | ", GpuCell(op), " |\n");
 }
 
 }  // namespace

@@ -15,6 +15,7 @@ struct Options {
   std::vector<std::string> outputs;
   int threads = 0;
   bool unoptimized = false;
+  std::string device = "cpu";
 
   std::string output_directory;
 

@@ -5,6 +5,7 @@
 
 #include "bindings/cli/elements.h"
 #include "bindings/cli/model.h"
+#include "tenon/gpu.h"
 
 namespace tenon::cli {
 namespace {
@@ -47,6 +48,14 @@ std::string DescribeProblems(const TN_Signature* signature) {
   }
   std::erase(problems, "");
   return Join(problems, "; ");
+}
+
+// Falling back is slow, but it is not a failure.
+std::string DescribeOnGpu(const TN_Signature* signature) {
+  const Status status;
+  const Owned<TN_Strings> ops(status.Check(TN_SignatureGpuFallbackOps(signature, status)));
+  const std::vector<std::string> names = ToVector(ops.get());
+  return names.empty() ? "ok" : "ok; falls back to the CPU: " + Join(names, ", ");
 }
 
 // The checkpoint that `path` names: by its prefix, by one of its files, or as a directory's latest.
@@ -106,12 +115,12 @@ int Check(const Options& options) {
     const std::string at_load = DescribeUnsupported(
         status.Check(TN_SignaturesUnsupportedLoadOps(graph.owner.get(), status)));
     if (!at_load.empty()) rows.push_back({"(loading)", at_load});
+    all_run &= at_load.empty();
     for (const TN_Signature* signature : graph.signatures) {
-      rows.push_back({TN_SignatureKey(signature), DescribeProblems(signature)});
-    }
-    for (std::vector<std::string>& row : rows) {
-      all_run &= row[1].empty();
-      if (row[1].empty()) row[1] = "ok";
+      std::string verdict = DescribeProblems(signature);
+      all_run &= verdict.empty();
+      if (verdict.empty()) verdict = options.device == "gpu" ? DescribeOnGpu(signature) : "ok";
+      rows.push_back({TN_SignatureKey(signature), verdict});
     }
     PrintTable(rows, "ll", 2);
   }

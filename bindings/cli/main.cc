@@ -65,8 +65,10 @@ int Main(int argc, char** argv) {
   Options options;
   const CLI::App& show = AddInspectingCommand(
       app, "show", "List a model's signatures, or a checkpoint's tensors", options);
-  const CLI::App& check = AddInspectingCommand(
+  CLI::App& check = AddInspectingCommand(
       app, "check", "List each signature's unsupported ops; fail if there are any", options);
+  check.add_option("--device", options.device, "With gpu, also list the ops that would fall back")
+      ->transform(CLI::IsMember({"cpu", "gpu"}, CLI::ignore_case));
   CLI::App& run =
       AddRunningCommand(app, "run", "Run a signature, and print its outputs as JSON", options);
   run.add_option("-o,--output-dir", options.output_directory,

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "tenon/eager.h"
+#include "tenon/gpu.h"
 #include "tenon/graph.h"
 #include "tenon/train.h"
 

@@ -56,7 +56,7 @@ func (th *TensorHandle) Shape() ([]int64, error) {
 		return nil, errClosed("tensor handle")
 	}
 	defer th.release()
-	view := C.TN_TensorHandleView(th.c)
+	view := C.TN_TensorHandleLayout(th.c)
 	return shapeFromC(view.dims, view.num_dims).dims, nil
 }
 
@@ -143,7 +143,7 @@ func adoptHandle(native *C.TFE_TensorHandle) *TensorHandle {
 	if native == nil {
 		return nil
 	}
-	view := C.TN_TensorHandleView(native)
+	view := C.TN_TensorHandleLayout(native)
 	th := &TensorHandle{lifetime{open: true}, native, DataType(view._type), int64(view.num_bytes)}
 	runtime.SetFinalizer(th, (*TensorHandle).Close)
 	noteAllocation(th.bytes)

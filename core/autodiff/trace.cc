@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/base/small_array.h"
+#include "core/device/residence.h"
 #include "core/embedding/variable.h"
 #include "core/graph/variable.h"
 
@@ -148,6 +149,7 @@ VariableType TypeOfVariable(const Tensor& handle) {
   if (variable == nullptr) return {};
   VariableType type = {variable->dtype()};
   if (variable->is_initialized()) {
+    const device::VariableAccess direct(device::VariableAccess::kDirect);
     variable->Inspect([&](const Tensor& value) { type = {value.dtype(), value.shape()}; });
   }
   return type;

@@ -1,5 +1,6 @@
 #include "core/eager/callable.h"
 
+#include <map>
 #include <mutex>
 
 #include "core/base/parallel.h"
@@ -45,7 +46,12 @@ struct Callable::State {
   std::mutex mutex;
   std::string scope;
   Node* call = nullptr;
-  std::shared_ptr<Runner> runner;
+  // By the device that calls prefer. A placement outlives its runners.
+  struct Placed {
+    device::Placement placement;
+    std::shared_ptr<Runner> runner;
+  };
+  std::map<int, Placed> runners;
   uint64_t generation = 0;
 
   std::mutex attachment_mutex;
@@ -74,16 +80,31 @@ void Callable::State::AddNodes() {
 
 std::shared_ptr<Runner> Callable::State::CurrentRunner() {
   KernelState& kernels = context->kernel_state();
+  const device::Placement& devices = context->placement();
+  const int wanted =
+      devices.is_active ? devices.Resolve(device::ThreadDevice()) : device::kAnywhere;
+  const int preferred = wanted != device::kAnywhere ? wanted : devices.preferred;
   const std::lock_guard lock(mutex);
-  const uint64_t current = kernels.generation();
-  if (runner != nullptr && generation == current) return runner;
+  if (const uint64_t current = kernels.generation(); generation != current) {
+    for (auto& entry : runners) entry.second.runner = nullptr;
+    generation = current;
+  }
+  const auto [entry, is_new] = runners.try_emplace(preferred);
+  auto& [placement, runner] = entry->second;
+  if (runner != nullptr) return runner;
+  if (is_new) {
+    placement = devices;
+    placement.preferred = preferred;
+  }
   if (call == nullptr) AddNodes();
   std::vector<Output> results(call->num_outputs());
   for (int i = 0; i < call->num_outputs(); ++i) results[i] = {call, i};
-  const Runner::Options options{.optimize = context->options().optimize, .assumes_resources = true};
+  const Runner::Options options{.optimize = context->options().optimize,
+                                .assumes_resources = true,
+                                .placement = devices.is_active ? &placement : nullptr,
+                                .keeps_results_on_device = true};
   runner = std::make_shared<Runner>(graph, kernels.resources(),
                                     RunRequest{call->inputs, results, {&call, 1}}, options);
-  generation = current;
   return runner;
 }
 

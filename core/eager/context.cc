@@ -43,6 +43,16 @@ Context::Context(const OpTable& ops, const SessionOptions& options)
 
 Context::~Context() = default;
 
+void Context::FindDevices() const {
+  const std::lock_guard lock(placement_mutex_);
+  if (has_placement_) return;
+  placement_ = options_.FindDevices();
+  // Even without GPUs of its own, it may be given another context's tensors.
+  placement_.is_active = device::FindGpus().count > 0;
+  placement_.is_soft = true;
+  has_placement_ = true;
+}
+
 std::vector<Handle> Context::Execute(std::string_view name, const Attrs& attrs, Inputs inputs) {
   std::vector<Handle> outputs;
   Execute(name, attrs, inputs, [&](size_t count) {

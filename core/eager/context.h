@@ -22,6 +22,13 @@ class Context : public std::enable_shared_from_this<Context> {
 
   const OpTable& ops() const { return ops_; }
   const SessionOptions& options() const { return options_; }
+  // The first call looks for GPUs, and throws if one is demanded and missing.
+  const device::Placement& placement() const {
+    if (!has_placement_.load(std::memory_order_acquire)) [[unlikely]] {
+      FindDevices();
+    }
+    return placement_;
+  }
   KernelState& kernel_state() { return kernel_state_; }
   int threads() const { return threads_.load(std::memory_order_relaxed); }
   void set_threads(int threads) { threads_ = threads; }
@@ -66,6 +73,7 @@ class Context : public std::enable_shared_from_this<Context> {
   };
   using Cache = std::unordered_multimap<uint64_t, std::shared_ptr<Operation>>;
 
+  void FindDevices() const;
   static void LogOp(const std::string& name);
   std::shared_ptr<const Function> FindFunction(std::string_view name) const;
   FunctionLibrary LibraryFor(std::span<const std::string> roots, FunctionLibrary known) const;
@@ -74,6 +82,9 @@ class Context : public std::enable_shared_from_this<Context> {
 
   const OpTable& ops_;
   SessionOptions options_;
+  mutable std::mutex placement_mutex_;
+  mutable std::atomic<bool> has_placement_ = false;
+  mutable device::Placement placement_;
   std::atomic<int> threads_;
   std::atomic<bool> logs_ops_;
   std::atomic<bool> collects_graphs_ = false;

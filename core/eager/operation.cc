@@ -4,6 +4,9 @@
 
 #include "core/base/parallel.h"
 #include "core/base/small_array.h"
+#include "core/device/call_streams.h"
+#include "core/device/residence.h"
+#include "core/device_ops/device_ops.h"
 #include "core/eager/attrs_hash.h"
 #include "core/eager/callable.h"
 #include "core/eager/context.h"
@@ -74,6 +77,25 @@ std::shared_ptr<const Function> FunctionOfOneNode(const std::shared_ptr<const Ty
   return MakeFunction(graph, spec);
 }
 
+// Unless a GPU is asked for, an op on a few numbers that are on the host is not worth one.
+int ChooseDevice(const TypedOp& op, Inputs inputs, int wanted, int preferred) {
+  constexpr int64_t kMaxHostElements = 16;
+  const auto is_small_and_on_host = [](const Handle* input) {
+    const Tensor& tensor = input->tensor;
+    return tensor.dtype() != DType::kResource && tensor.size() <= kMaxHostElements &&
+           device::IsAllOnHost(tensor);
+  };
+  const bool is_free = wanted == device::kAnywhere;
+  const int gpu = is_free ? preferred : wanted;
+  if (gpu == device::kHost || device::WorksAnywhere(*op.def) ||
+      (is_free && std::ranges::all_of(inputs, is_small_and_on_host))) {
+    return device::kHost;
+  }
+  if (device::HasDeviceKernel(op)) return gpu;
+  if (device::HasFloats(op)) ++device::TheCounters().fallbacks;
+  return device::kHost;
+}
+
 }  // namespace
 
 Operation::Operation(Context& context, const OpDef& def, Attrs attrs, FunctionLibrary library)
@@ -84,6 +106,9 @@ Operation::~Operation() = default;
 void Operation::Execute(Inputs inputs, OutputRoom room, const RunOptions& options) {
   if (options.cancelled != nullptr) options.StartCall();
   context_.NoteOp(def_.name);
+  if (context_.placement().is_active) [[unlikely]] {
+    return ExecuteWithDevices(inputs, room, options);
+  }
   KernelState& state = context_.kernel_state();
   const uint64_t generation = state.generation();
   const uint64_t key = KeyOf(inputs);
@@ -104,6 +129,47 @@ void Operation::Execute(Inputs inputs, OutputRoom room, const RunOptions& option
   if (Recorder* recorder = ThreadRecorder()) {
     recorder->RecordOp(context_, kernel->op(), inputs, outputs);
   }
+  if (kernel->is_worth_keeping()) PutIdle(key, generation, std::move(kernel));
+}
+
+void Operation::ExecuteWithDevices(Inputs inputs, OutputRoom room, const RunOptions& options) {
+  const Typed typed = TypeFor(inputs);
+  const std::span<Handle> outputs = room(typed.op->outputs.size());
+  if (typed.callable != nullptr) return typed.callable->Execute(inputs, outputs, options);
+
+  const device::Placement& placement = context_.placement();
+  const int wanted = placement.Resolve(device::ThreadDevice());
+  const int chosen = ChooseDevice(*typed.op, inputs, wanted, placement.preferred);
+  const bool needs_host = chosen == device::kHost && !device::WorksAnywhere(def_);
+  KernelState& state = context_.kernel_state();
+  const uint64_t generation = state.generation();
+  const uint64_t key = KeyOf(inputs) + static_cast<uint64_t>(chosen);
+  std::unique_ptr<BoundKernel> kernel = TakeIdle(key, generation, inputs);
+  try {
+    const CallScope scope(context_.threads());
+    device::WithStreams([&] {
+      std::vector<Handle> copies(inputs.size());
+      std::vector<const Handle*> given(inputs.begin(), inputs.end());
+      for (size_t i = 0; needs_host && i < inputs.size(); ++i) {
+        copies[i].tensor = device::OnHost(inputs[i]->tensor);
+        given[i] = &copies[i];
+      }
+      if (kernel == nullptr) {
+        const auto op = chosen == device::kHost ? typed.op : device::OnDevice(*typed.op, chosen);
+        kernel = std::make_unique<BoundKernel>(op, state, given);
+      }
+      kernel->Run(given, outputs);
+      // Under a device scope, this is how a tensor is moved.
+      if (def_.name == "Identity" && wanted != device::kAnywhere) {
+        outputs[0].tensor = device::CopyTo(wanted, outputs[0].tensor);
+      }
+    });
+  } catch (Error& error) {
+    error.AddContext(def_.name);
+    throw;
+  }
+  if (Recorder* recorder = ThreadRecorder())
+    recorder->RecordOp(context_, typed.op, inputs, outputs);
   if (kernel->is_worth_keeping()) PutIdle(key, generation, std::move(kernel));
 }
 

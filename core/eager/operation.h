@@ -47,6 +47,7 @@ class Operation {
     std::unique_ptr<BoundKernel> kernel;
   };
 
+  void ExecuteWithDevices(Inputs inputs, OutputRoom room, const RunOptions& options);
   Typed TypeFor(Inputs inputs);
   std::shared_ptr<Callable> MakeCallable(const std::shared_ptr<const TypedOp>& op) const;
   std::unique_ptr<BoundKernel> TakeIdle(uint64_t key, uint64_t generation, Inputs inputs);

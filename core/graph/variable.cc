@@ -4,10 +4,31 @@
 #include <mutex>
 #include <vector>
 
+#include "core/device/residence.h"
+
 namespace tenon {
 namespace {
 
 alignas(64) std::atomic<uint64_t> write_epoch = 0;
+
+using device::VariableAccess;
+
+VariableAccess::Mode Access() {
+  return device::IsInUse() ? VariableAccess::Current() : VariableAccess::kThroughHost;
+}
+
+bool NeedsDownload(const Tensor& value) {
+  return device::IsOnDevice(value) && Access() == VariableAccess::kThroughHost;
+}
+
+Tensor Snapshot(const Tensor& value) {
+  return NeedsDownload(value) ? device::MoveTo(device::kHost, value) : value;
+}
+
+void MakeWritable(Tensor& value) {
+  if (value.is_exclusive() || Access() != VariableAccess::kThroughHost) return;
+  value = NeedsDownload(value) ? Snapshot(value) : value.Clone();
+}
 
 }  // namespace
 
@@ -21,13 +42,13 @@ bool Variable::is_initialized() const {
 Tensor Variable::Read() const {
   const std::shared_lock lock(mutex_);
   RequireInitialized();
-  return value_;
+  return Snapshot(value_);
 }
 
 void Variable::Inspect(FunctionRef<void(const Tensor&)> read) const {
   const std::shared_lock lock(mutex_);
   RequireInitialized();
-  read(value_);
+  NeedsDownload(value_) ? read(Snapshot(value_)) : read(value_);
 }
 
 void Variable::Assign(Tensor value) {
@@ -41,7 +62,7 @@ void Variable::Update(FunctionRef<void(Tensor&)> write) {
   const std::lock_guard lock(mutex_);
   RequireInitialized();
   NoteWrite();
-  if (!value_.is_exclusive()) value_ = value_.Clone();
+  MakeWritable(value_);
   write(value_);
 }
 
@@ -60,7 +81,7 @@ void Variable::Update(std::span<Variable* const> variables,
   values.reserve(variables.size());
   for (Variable* variable : variables) {
     variable->NoteWrite();
-    if (!variable->value_.is_exclusive()) variable->value_ = variable->value_.Clone();
+    MakeWritable(variable->value_);
     values.push_back(&variable->value_);
   }
   write(values);
@@ -69,7 +90,7 @@ void Variable::Update(std::span<Variable* const> variables,
 Variable::Watched Variable::Watch() {
   const std::lock_guard lock(mutex_);
   watched_ = true;
-  return {value_, version_.load()};
+  return {Snapshot(value_), version_.load()};
 }
 
 void Variable::RequireInitialized() const {
@@ -80,6 +101,7 @@ void Variable::RequireInitialized() const {
 
 // The version moves first, so whoever sees the new epoch sees the new version too.
 void Variable::NoteWrite() {
+  if (Access() == VariableAccess::kMoving) return;
   ++version_;
   if (watched_) ++write_epoch;
   watched_ = false;

@@ -232,6 +232,12 @@ std::vector<std::string> SignatureRunner::UnsupportedOps() const {
   return tenon::UnsupportedOps(*graph_, {.feeds = feeds, .fetches = fetches});
 }
 
+std::vector<std::string> SignatureRunner::GpuFallbackOps() const {
+  const std::vector<Output> feeds = OutputsInGraph(inputs_);
+  const std::vector<Output> fetches = OutputsInGraph(outputs_);
+  return tenon::GpuFallbackOps(*graph_, {.feeds = feeds, .fetches = fetches});
+}
+
 Signature InferSignature(const Graph& graph, std::span<const std::string> output_names) {
   const std::shared_lock lock(graph.mutex());
   std::vector<Output> outputs;

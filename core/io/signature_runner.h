@@ -37,6 +37,7 @@ class SignatureRunner {
            const RunOptions& options) const;
 
   std::vector<std::string> UnsupportedOps() const;
+  std::vector<std::string> GpuFallbackOps() const;
 
  private:
   // Says which inputs were left out or differ from their declared shapes, as a failure's likely

@@ -63,6 +63,11 @@ void Body::AddResult(Value* value) {
   if (value != nullptr) value->is_result = true;
 }
 
+void Body::SetResult(int index, Value* value) {
+  results_[index] = value;
+  value->is_result = true;
+}
+
 Value* Body::Constant(Tensor tensor) {
   if (tensor.is_borrowed()) tensor = tensor.Clone();
   const bool by_content = IsPlain(tensor.dtype()) && tensor.bytes() <= kMaxInternedBytes;
@@ -83,6 +88,7 @@ Instr* Body::Add(Instr* before, std::shared_ptr<const TypedOp> op, std::string n
   instr->position = position;
   instr->op = std::move(op);
   instr->name = std::move(name);
+  instr->device = device;
   if (const OpDef* def = instr->op->def; def == nullptr || def->Has(kEngineOp)) {
     instr->routing = Routing::kUnrunnable;
   } else if (def->Has(kViewOfInput)) {
@@ -111,6 +117,7 @@ Instr* Body::Insert(Instr* model, std::string_view op, const std::vector<Value*>
   }
   Instr* instr = Add(model, MakeTypedOp(BuiltinOps().Get(op), std::move(attrs), dtypes),
                      model->name, inputs, GuardsBetween(inputs, model));
+  instr->device = model->device;
   try {
     std::vector<TensorFacts> outputs = InferShapes(*instr->op, facts);
     for (size_t i = 0; i < outputs.size(); ++i) instr->outputs[i]->facts = std::move(outputs[i]);
@@ -206,6 +213,9 @@ void AppendTo(std::string& out, const Body& body) {
   append_values(body.params());
   for (const Instr& instr : body.instrs()) {
     out += StrCat("\n", instr.op->name);
+    if (const AttrValue* gpu = instr.attrs().Find("_gpu"); gpu != nullptr && gpu->Int() >= 0) {
+      out += StrCat("@GPU", gpu->Int());
+    }
     append_values(instr.inputs);
     out += " ->";
     append_values(instr.outputs);

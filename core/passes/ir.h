@@ -12,6 +12,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "core/device/placement.h"
 #include "core/graph/op_def.h"
 
 namespace tenon {
@@ -75,6 +76,8 @@ struct Instr {
   std::vector<Body*> bodies;
   // The id of the top-level node that lowering made it for, or -1.
   int origin = -1;
+  // The one that its node asked for.
+  int device = device::kAnywhere;
   // It runs even if its outputs are unused.
   bool pinned = false;
   // It is downstream of a Switch, and is skipped if an input or one of its guards is dead.
@@ -100,8 +103,12 @@ class Body {
 
   Value* AddParam(DType dtype, const Shape& shape);
   void AddResult(Value* value);
+  void SetResult(int index, Value* value);
   // Equal small tensors give the same Value.
   Value* Constant(Tensor tensor);
+
+  // The device that instructions ask for when they are added.
+  int device = device::kAnywhere;
 
   // Adds an instruction before `before`, or at the end if that is null. Its outputs' facts are left
   // unknown.

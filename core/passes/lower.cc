@@ -25,6 +25,7 @@ struct Context {
   Resources& resources;
   FrozenVariables* frozen;  // Null when not optimising.
   Module& module;
+  const device::Placement* placement;
   std::vector<std::string> call_stack = {};
   std::map<std::string, Body*> recursive_bodies = {};
   int64_t nodes_lowered = 0;
@@ -85,7 +86,10 @@ class GraphLowering {
     for (const Node* target : targets) nodes_[target->id].is_target = true;
     for (const ScheduleItem& item : Schedule(graph_, feeds, fetches, targets)) {
       try {
+        int& device = emitter_.body().device;
+        const int outer_device = std::exchange(device, DeviceOf(*item.node, device));
         LowerItem(item);
+        device = outer_device;
       } catch (Error& error) {
         error.AddContext(Describe(item.node->name, *item.node->op));
         throw;
@@ -127,6 +131,17 @@ class GraphLowering {
     const NodeState& state = nodes_[output.node->id];
     const auto fed = state.fed.find(output.index);
     return fed != state.fed.end() ? fed->second : state.outputs[output.index];
+  }
+
+  // A node without a device takes that of its variable, or else that of the call around it.
+  int DeviceOf(const Node& node, int outer) const {
+    if (context_.placement == nullptr) return outer;
+    int device = context_.placement->Resolve(node.device);
+    if (device == device::kAnywhere && !node.inputs.empty() && node.op->def != nullptr &&
+        !node.op->def->Has(kEngineOp) && node.op->inputs[0].carried() == DType::kResource) {
+      device = context_.placement->Resolve(node.inputs[0].node->device);
+    }
+    return device != device::kAnywhere ? device : outer;
   }
 
   void NoteOrigin(const Node& node) {
@@ -386,6 +401,7 @@ class GraphLowering {
   void LowerNested(Body& nested, const FunctionName& function, const FunctionBody& body,
                    const std::string& prefix, std::span<const Value* const> known,
                    bool omits_known_results) {
+    nested.device = emitter_.body().device;
     Emitter emitter(nested, context_.resources, context_.frozen);
     std::vector<Edge> arguments;
     for (size_t i = 0; i < known.size(); ++i) {
@@ -496,7 +512,8 @@ Lowered Lower(const Graph& graph, const LowerRequest& request, Resources& resour
   Lowered lowered;
   do {
     lowered.module.clear();
-    Context context{&graph, resources, request.optimize ? &frozen : nullptr, lowered.module};
+    Context context{&graph, resources, request.optimize ? &frozen : nullptr, lowered.module,
+                    request.placement};
     Body& body = lowered.module.emplace_back();
     Emitter emitter(body, resources, context.frozen);
     std::vector<Edge> fed;

@@ -22,6 +22,8 @@ struct LowerRequest {
   std::span<const std::shared_ptr<Variable>> changing_variables = {};
   // Per feed, the value that the program may assume, or an empty tensor. May be empty.
   std::span<const Tensor> feed_values = {};
+  // Null if all is on the host.
+  const device::Placement* placement = nullptr;
 };
 
 struct Lowered {

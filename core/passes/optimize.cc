@@ -1,5 +1,7 @@
 #include "core/passes/optimize.h"
 
+#include <algorithm>
+
 #include "core/passes/batch_projections.h"
 #include "core/passes/chain_convolutions.h"
 #include "core/passes/fold_windows.h"
@@ -35,10 +37,14 @@ constexpr Pass kPasses[] = {
 };
 // clang-format on
 
+// Their ops are shaped around a CPU's caches, and have no GPU kernels.
+constexpr Pass kCpuPasses[] = {BatchProjections, FuseAttention, ChainConvolutions};
+
 }  // namespace
 
-void Optimize(Module& module) {
+void Optimize(Module& module, bool for_gpu) {
   for (const Pass pass : kPasses) {
+    if (for_gpu && std::ranges::count(kCpuPasses, pass) > 0) continue;
     for (Body& body : module) {
       pass(body);
       body.RemoveUnused();

@@ -5,6 +5,6 @@
 namespace tenon {
 
 // Runs every rewriting pass over every body.
-void Optimize(Module& module);
+void Optimize(Module& module, bool for_gpu = false);
 
 }  // namespace tenon

@@ -6,6 +6,7 @@
 
 #include "core/ops/state/session_tensors.h"
 #include "core/passes/optimize.h"
+#include "core/passes/place.h"
 
 namespace tenon {
 namespace {
@@ -18,7 +19,7 @@ bool HasChanged(const FrozenVariable& frozen) {
 
 // The epoch is read before any variable is, so that no write can go unseen.
 Compiled::Compiled(const Graph& graph, const LowerRequest& request, Resources& resources,
-                   int patience)
+                   int patience, bool keeps_results_on_device)
     : graph_(graph),
       feed_types_(request.feed_types.begin(), request.feed_types.end()),
       feed_values_(request.feed_values.begin(), request.feed_values.end()),
@@ -31,7 +32,12 @@ Compiled::Compiled(const Graph& graph, const LowerRequest& request, Resources& r
   LowerRequest extended = request;
   extended.fetches = fetches;
   Lowered lowered = Lower(graph, extended, resources);
-  if (request.optimize) Optimize(lowered.module);
+  const bool for_gpu =
+      request.placement != nullptr && MayUseGpu(lowered.module, *request.placement);
+  if (request.optimize) Optimize(lowered.module, for_gpu);
+  if (request.placement != nullptr) {
+    PlaceOnDevices(lowered.module, request, keeps_results_on_device);
+  }
   if (std::getenv("TENON_PRINT_PROGRAMS") != nullptr) {
     for (const Body& body : lowered.module) std::fputs(StrCat(body, "\n").c_str(), stderr);
   }
@@ -53,6 +59,20 @@ std::vector<Output> Compiled::AddKeptResults(const LowerRequest& request, Resour
     fetches.push_back(node.inputs[0]);
   }
   return fetches;
+}
+
+void Compiled::PlaceOnDevices(Module& module, const LowerRequest& request,
+                              bool keeps_results) const {
+  const device::Placement& placement = *request.placement;
+  std::vector<int> devices(request.fetches.size(),
+                           keeps_results ? device::kAnywhere : device::kHost);
+  for (int i = 0; i < std::ssize(request.fetches); ++i) {
+    if (KeptResult(i) < 0) continue;
+    const Node& node = *request.fetches[i].node;
+    devices.push_back(
+        DeviceOfKeptTensor(placement, placement.Resolve(node.device), node.op->inputs[0].dtype));
+  }
+  device::TheCounters().fallbacks += std::ssize(Place(module, placement, devices));
 }
 
 void Compiled::KeepIfHandle(int fetch, const Tensor& result, Frame& frame) const {

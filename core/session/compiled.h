@@ -20,7 +20,8 @@ class Compiled {
  public:
   // Takes the graph's lock. `patience` is the number of calls for which the request's changing
   // variables must keep still before they are worth freezing after all.
-  Compiled(const Graph& graph, const LowerRequest& request, Resources& resources, int patience);
+  Compiled(const Graph& graph, const LowerRequest& request, Resources& resources, int patience,
+           bool keeps_results_on_device = false);
 
   const Program& program() const { return programs_.front(); }
   const std::vector<HandleType>& feed_types() const { return feed_types_; }
@@ -47,6 +48,7 @@ class Compiled {
  private:
   // The request's fetches, and then the inputs of the handle ops among them.
   std::vector<Output> AddKeptResults(const LowerRequest& request, Resources& resources);
+  void PlaceOnDevices(Module& module, const LowerRequest& request, bool keeps_results) const;
 
   const Graph& graph_;
   uint64_t graph_version_ = 0;

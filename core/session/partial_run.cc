@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/device/call_streams.h"
+#include "core/device/residence.h"
 #include "core/passes/schedule.h"
 #include "core/session/runner.h"
 
@@ -38,9 +40,11 @@ std::vector<int> OutermostLoops(const Program& program) {
 
 }  // namespace
 
-PartialRun::PartialRun(const Graph& graph, Resources& resources, const RunRequest& request)
+PartialRun::PartialRun(const Graph& graph, Resources& resources, const RunRequest& request,
+                       const device::Placement* placement)
     : graph_(graph),
       resources_(resources),
+      placement_(placement),
       feeds_(request.feeds.begin(), request.feeds.end()),
       fetches_(request.fetches.begin(), request.fetches.end()),
       targets_(request.targets.begin(), request.targets.end()),
@@ -80,8 +84,10 @@ void PartialRun::Continue(const RunRequest& request, Feeds values, std::span<Ten
   Frame& frame = held_->frame;
   try {
     // The caller may change or delete its tensors before the steps that read them run.
-    for (size_t i = 0; i < feeds.size(); ++i) frame.ShareParam(feeds[i], values[i]->Clone());
-    RunSteps(wanted, call);
+    for (size_t i = 0; i < feeds.size(); ++i) {
+      frame.ShareParam(feeds[i], device::IsOnDevice(*values[i]) ? *values[i] : values[i]->Clone());
+    }
+    device::WithStreams([&] { RunSteps(wanted, call); });
     for (size_t i = 0; i < fetches.size(); ++i) {
       frame.TakeResult(fetches[i], results[i]);
       compiled.KeepIfHandle(fetches[i], results[i], frame);
@@ -99,7 +105,7 @@ void PartialRun::Compile() {
     const std::shared_lock lock(graph_.mutex());
     for (const Output& feed : feeds_) feed_types.push_back({feed.dtype(), Shape::UnknownRank()});
   }
-  const LowerRequest request{feeds_, feed_types, fetches_, targets_, false};
+  const LowerRequest request{feeds_, feed_types, fetches_, targets_, false, {}, {}, placement_};
   auto compiled = std::make_shared<Compiled>(graph_, request, resources_, 0);
   compiled->KeepAllValues();
   has_run_.resize(compiled->program().ops.size());

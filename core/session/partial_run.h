@@ -16,7 +16,8 @@ namespace tenon {
 class PartialRun {
  public:
   // `request` has all that the calls will ask for. Throws if it does not fit the graph.
-  PartialRun(const Graph& graph, Resources& resources, const RunRequest& request);
+  PartialRun(const Graph& graph, Resources& resources, const RunRequest& request,
+             const device::Placement* placement);
 
   // Throws, and changes nothing, if the call does not fit the request or lacks a feed. The call
   // that leaves nothing to feed or fetch also runs the remaining targets.
@@ -37,6 +38,7 @@ class PartialRun {
 
   const Graph& graph_;
   Resources& resources_;
+  const device::Placement* const placement_;
   const std::vector<Output> feeds_;
   const std::vector<Output> fetches_;
   const std::vector<Node*> targets_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "core/device/call_streams.h"
 #include "core/passes/schedule.h"
 
 namespace tenon {
@@ -72,7 +73,7 @@ void Runner::Run(Feeds feeds, bool shares_feeds, std::span<Tensor> results, cons
     for (int i = 0; i < feeds.size(); ++i) {
       shares_feeds ? frame.ShareParam(i, *feeds[i]) : frame.LendParam(i, *feeds[i]);
     }
-    frame.Run(call);
+    options_.placement == nullptr ? frame.Run(call) : device::WithStreams([&] { frame.Run(call); });
     call.CheckDeadline();
     for (taken = 0; taken < results.size(); ++taken) frame.TakeResult(taken, results[taken]);
     for (taken = 0; taken < results.size(); ++taken) {
@@ -117,9 +118,11 @@ std::unique_ptr<CallFrame> Runner::NewFrame(Lane& lane, Feeds feeds) {
       previous->Retire();
       lane.pool.Clear();
     }
-    const LowerRequest request{feeds_,   feed_types, fetches_, targets_, options_.optimize,
-                               changing, feed_values};
-    lane.compiled = std::make_shared<Compiled>(graph_, request, resources_, lane.patience);
+    const LowerRequest request{feeds_,      feed_types,        fetches_,
+                               targets_,    options_.optimize, changing,
+                               feed_values, options_.placement};
+    lane.compiled = std::make_shared<Compiled>(graph_, request, resources_, lane.patience,
+                                               options_.keeps_results_on_device);
   }
   return std::make_unique<CallFrame>(lane.compiled, resources_);
 }

@@ -27,6 +27,9 @@ class Runner {
     // Expects each resource feed to be the same on every call, until one is not. Its variable can
     // then be frozen, as a session's own can.
     bool assumes_resources = false;
+    // Null if all is on the host. It must outlive the runner.
+    const device::Placement* placement = nullptr;
+    bool keeps_results_on_device = false;
   };
 
   // Throws if the request does not fit the graph.

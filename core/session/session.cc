@@ -167,14 +167,20 @@ void SessionOptions::ApplyConfigProto(std::string_view bytes) {
   allows_soft_placement = config.allow_soft_placement();
   logs_placement = config.log_device_placement();
   cpu_devices = 1;
+  gpus = {.visible_list = config.gpu_options().visible_device_list()};
   for (const auto& count : config.device_count()) {
     if (count.key() == "CPU") cpu_devices = std::clamp(count.value(), 1, kMaxCpuDevices);
+    if (count.key() == "GPU") gpus.max_count = count.value();
   }
 }
 
 bool SessionOptions::ShouldOptimize() const {
   const char* setting = std::getenv("TENON_OPTIMIZE");
   return optimize && (setting == nullptr || std::string_view(setting) != "0");
+}
+
+device::Placement SessionOptions::FindDevices() const {
+  return device::Placement::Of(gpus, allows_soft_placement, logs_placement);
 }
 
 void RunOptions::ApplyProto(std::string_view bytes) {
@@ -201,9 +207,13 @@ struct Session::State {
     call.abandoned = &abandoned;
     return call;
   }
+  const device::Placement* PlacementIfActive() const {
+    return placement.is_active ? &placement : nullptr;
+  }
   void Close();
 
   SessionOptions options;
+  device::Placement placement;
   std::atomic<bool> closed = false;
   std::atomic<bool> abandoned = false;
   std::mutex close_mutex;
@@ -242,6 +252,7 @@ Session::Session(std::shared_ptr<Graph> graph, const SessionOptions& options)
     : graph_(std::move(graph)), state_(std::make_shared<State>()) {
   state_->options = options;
   state_->options.optimize = options.ShouldOptimize();
+  state_->placement = options.FindDevices();
   OpenSessions& open = OpenSessions::Get();
   const std::lock_guard lock(open.mutex);
   open.closers[state_.get()] = [state = state_] { state->Close(); };
@@ -250,6 +261,8 @@ Session::Session(std::shared_ptr<Graph> graph, const SessionOptions& options)
 Session::~Session() { Close(); }
 
 const SessionOptions& Session::options() const { return state_->options; }
+
+const device::Placement& Session::placement() const { return state_->placement; }
 
 void Session::RequireOpen() const {
   if (state_->closed) Fail(Code::kCancelled, "the session has been closed");
@@ -264,7 +277,8 @@ void Session::Run(const RunRequest& request, std::span<const Tensor* const> valu
   const Call call = state.StartCall(options);
   const CallScope scope(state.options.threads);
   WithHandlesResolved(state.tensors, values, [&](Feeds feeds, bool shares_feeds) {
-    const Runner::Options how{.optimize = state.options.optimize && !options.once};
+    const Runner::Options how{.optimize = state.options.optimize && !options.once,
+                              .placement = state.PlacementIfActive()};
     if (options.once) {
       return Runner(*graph_, *state.resources, request, how)
           .Run(feeds, shares_feeds, results, call);
@@ -290,7 +304,8 @@ Tensor Session::HandleOf(const Node& variable) {
 std::string Session::BeginPartialRun(const RunRequest& request) {
   const Running running(state_->calls[ThisThreadsShard()]);
   RequireOpen();
-  auto run = std::make_shared<PartialRun>(*graph_, *state_->resources, request);
+  auto run = std::make_shared<PartialRun>(*graph_, *state_->resources, request,
+                                          state_->PlacementIfActive());
   OpenSessions& open = OpenSessions::Get();
   const std::lock_guard lock(open.mutex);
   std::string handle = StrCat("partial run;", open.next_partial_run++);

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/device/placement.h"
 #include "core/exec/call.h"
 #include "core/graph/graph.h"
 
@@ -19,10 +20,13 @@ struct SessionOptions {
 
   // `optimize`, unless the environment forbids it.
   bool ShouldOptimize() const;
+  // Throws if a GPU is demanded and missing.
+  device::Placement FindDevices() const;
 
   int threads = 0;  // The most that one run uses; 0 means every core.
   int64_t timeout_ms = 0;
   int cpu_devices = 1;  // How many names the one CPU goes by.
+  device::GpuOptions gpus;
   bool allows_soft_placement = false;
   bool logs_placement = false;
   // False runs the graph as written: no folding, fusion, reuse of weights or planned memory.
@@ -59,6 +63,7 @@ class Session {
   const std::shared_ptr<Graph>& graph() const { return graph_; }
 
   const SessionOptions& options() const;
+  const device::Placement& placement() const;
 
   // `values` has a tensor per feed, which is only borrowed; a SessionHandle stands for the tensor
   // that it names. `results` receives a tensor per fetch that shares its elements with nothing.
@@ -92,5 +97,7 @@ class Session {
 
 // The sorted op types that the request may need and that we lack, function bodies included.
 std::vector<std::string> UnsupportedOps(const Graph& graph, const RunRequest& request);
+// The sorted types of its ops on floats that would run on the CPU although there is a GPU.
+std::vector<std::string> GpuFallbackOps(const Graph& graph, const RunRequest& request);
 
 }  // namespace tenon

@@ -1,6 +1,9 @@
 #include <set>
 
 #include "core/graph/function.h"
+#include "core/passes/lower.h"
+#include "core/passes/optimize.h"
+#include "core/passes/place.h"
 #include "core/passes/schedule.h"
 #include "core/session/session.h"
 
@@ -29,6 +32,25 @@ std::vector<std::string> UnsupportedOps(const Graph& graph, const RunRequest& re
     visit(body->graph, {body->arguments, body->results, body->effects});
   }
   return {unsupported.begin(), unsupported.end()};
+}
+
+std::vector<std::string> GpuFallbackOps(const Graph& graph, const RunRequest& request) {
+  const std::shared_lock lock(graph.mutex());
+  std::vector<HandleType> feed_types;
+  for (const Output& feed : request.feeds) {
+    graph.CheckOutput(feed);
+    feed_types.push_back({feed.dtype(), Shape::UnknownRank()});
+  }
+  for (const Output& fetch : request.fetches) graph.CheckOutput(fetch);
+  const device::Placement placement{
+      .is_active = true, .gpus = {0}, .preferred = 0, .is_soft = true};
+  LowerRequest lowering{request.feeds, feed_types, request.fetches, request.targets};
+  lowering.placement = &placement;
+  Resources resources;
+  Lowered lowered = Lower(graph, lowering, resources);
+  Optimize(lowered.module, true);
+  const std::set<std::string> ops = Place(lowered.module, placement, {});
+  return {ops.begin(), ops.end()};
 }
 
 }  // namespace tenon

@@ -1,5 +1,6 @@
 #include "core/train/eager_optimizer.h"
 
+#include "core/device/residence.h"
 #include "core/eager/recorder.h"
 #include "core/graph/variable.h"
 
@@ -14,6 +15,7 @@ Tensor NewVariable(std::string name, Tensor value) {
 
 Shape ShapeOf(const Variable& variable) {
   Shape shape;
+  const device::VariableAccess direct(device::VariableAccess::kDirect);
   variable.Inspect([&](const Tensor& value) { shape = value.shape(); });
   return shape;
 }

@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "core/device/residence.h"
 #include "core/graph/variable.h"
 #include "core/io/model_origin.h"
 #include "core/io/saveable.h"
@@ -126,6 +127,7 @@ std::vector<ModelVariable> VariablesOf(Session& session, const SavedModel& model
     const auto [position, is_new] = positions.try_emplace(&variable, variables.size());
     if (is_new) {
       variables.push_back({node, handle, {}, is_trainable});
+      const device::VariableAccess direct(device::VariableAccess::kDirect);
       variable.Inspect([&](const Tensor& value) { variables.back().shape = value.shape(); });
     } else if (ModelVariable& first = variables[position->second];
                !first.trainable && is_trainable) {

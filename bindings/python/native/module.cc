@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "bindings/python/native/support.h"
+#include "tenon/gpu.h"
 
 namespace tenon::python {
 namespace {
@@ -49,6 +50,50 @@ void DefineContext(py::module_& module) {
   module.def("set_threads", [](int threads) { TN_ContextSetThreads(eager_context, threads); });
   module.def("clear_caches", [] { TFE_ContextClearCaches(eager_context); });
   module.def("bytes_in_use", TN_BytesInUse);
+}
+
+void DefineDevices(py::module_& module) {
+  module.def("gpu_names", [] {
+    const Status status;
+    const Owned<TN_Strings> names(TN_GpuNames(status));
+    status.Check();
+    return ToList(names.get());
+  });
+  module.def("gpu_problem", [] { return Text(TN_GpuProblem(Status())); });
+  module.def("visible_gpus", [] {
+    const Status status;
+    std::vector<int> gpus(TN_GpuCount(status));
+    gpus.resize(TN_VisibleGpus(gpus.data(), static_cast<int>(gpus.size()), status));
+    status.Check();
+    py::list list;
+    for (const int gpu : gpus) list.append(gpu);
+    return list;
+  });
+  module.def("set_visible_gpus", [](const py::list& list) {
+    std::vector<int> gpus;
+    for (const py::handle gpu : list) gpus.push_back(gpu.cast<int>());
+    const Status status;
+    TN_SetVisibleGpus(gpus.data(), static_cast<int>(gpus.size()), status);
+    status.Check();
+  });
+  module.def("set_thread_device", [](const std::string& name) {
+    const Status status;
+    TN_SetThreadDevice(name.c_str(), status);
+    status.Check();
+  });
+  module.def("device_of", [](py::handle tensor) {
+    const Status status;
+    const char* name = TFE_TensorHandleDeviceName(HandleOf(tensor), status);
+    status.Check();
+    return Text(name);
+  });
+  module.def("set_tensor_float_32", TN_SetTensorFloat32);
+  module.def("tensor_float_32", TN_TensorFloat32);
+  module.def("gpu_statistics", [] {
+    const TN_GpuStatistics s = TN_GetGpuStatistics();
+    return py::make_tuple(s.kernels, s.fallbacks, s.replays, s.bytes_uploaded, s.bytes_downloaded,
+                          s.bytes_in_use);
+  });
 }
 
 }  // namespace
@@ -144,6 +189,7 @@ PYBIND11_MODULE(_native, module) {
   });
   py::module_::import("os").attr("register_at_fork")(py::arg("after_in_child") = after_fork);
   DefineContext(module);
+  DefineDevices(module);
   for (const Define define : Areas()) define(module);
 }
 

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "bindings/python/native/op_attrs.h"
+#include "tenon/gpu.h"
 
 // After Python.h, which it needs.
 #include <structmember.h>
@@ -78,7 +79,8 @@ struct Results : Handles {
 
 int64_t CountElements(Handles& handles) {
   int64_t count = 0;
-  for (const TFE_TensorHandle* handle : handles) count += TN_TensorHandleView(handle).num_elements;
+  for (const TFE_TensorHandle* handle : handles)
+    count += TN_TensorHandleLayout(handle).num_elements;
   return count;
 }
 

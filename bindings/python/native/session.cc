@@ -9,6 +9,7 @@
 
 #include "bindings/python/native/graph.h"
 #include "bindings/python/native/support.h"
+#include "tenon/gpu.h"
 
 namespace tenon::python {
 namespace {
@@ -228,7 +229,7 @@ py::object EagerCallKey(const py::tuple& arguments) {
   for (const py::handle argument : arguments) {
     const TFE_TensorHandle* handle = FindHandle(argument);
     if (handle == nullptr) return py::none();
-    const TN_TensorView view = TN_TensorHandleView(handle);
+    const TN_TensorView view = TN_TensorHandleLayout(handle);
     key.push_back(static_cast<char>(view.type));
     key.push_back(static_cast<char>(view.num_dims));
     key.append(reinterpret_cast<const char*>(view.dims), view.num_dims * sizeof(int64_t));

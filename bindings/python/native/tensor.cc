@@ -4,6 +4,7 @@
 #include <string>
 
 #include "bindings/python/native/support.h"
+#include "tenon/gpu.h"
 
 namespace tenon::python {
 namespace {
@@ -54,14 +55,14 @@ PyObject* GetDType(PyObject* self, void*) {
 PyObject* GetShape(PyObject* self, void*) {
   TensorObject& tensor = Cast(self);
   if (tensor.shape == nullptr) {
-    const TN_TensorView view = TN_TensorHandleView(tensor.handle);
+    const TN_TensorView view = TN_TensorHandleLayout(tensor.handle);
     tensor.shape = Slot([&] { return ShapeObject(view.dims, view.num_dims); });
   }
   return Py_XNewRef(tensor.shape);
 }
 
 PyObject* GetRank(PyObject* self, void*) {
-  return PyLong_FromLong(TN_TensorHandleView(Cast(self).handle).num_dims);
+  return PyLong_FromLong(TN_TensorHandleLayout(Cast(self).handle).num_dims);
 }
 
 PyObject* GetId(PyObject* self, void*) {

@@ -28,7 +28,7 @@ typedef struct TN_TensorView {
   size_t num_bytes;
 } TN_TensorView;
 
-/* All zeros for NULL. */
+/* A tensor on a GPU is copied to the host, once. All zeros for NULL, or if that copy fails. */
 TF_CAPI_EXPORT TN_TensorView TN_TensorHandleView(const TFE_TensorHandle* handle);
 /* What gradient tapes know a handle by. No other handle of the process ever has it. 0 for NULL. */
 TF_CAPI_EXPORT uint64_t TN_TensorHandleId(const TFE_TensorHandle* handle);

@@ -6,9 +6,10 @@
 namespace tenon {
 namespace {
 
-// Lowering records the node's device in this attribute. Only CPUs exist, so others become the
-// first CPU.
+// Lowering records the node's device in one attribute, and placement a GPU in another. Any other
+// device becomes the first CPU.
 std::string DeviceOf(const Attrs& attrs) {
+  if (attrs.Has("_gpu_name")) return attrs.String("_gpu_name");
   const auto name = DeviceName::Parse(attrs.Has("_device") ? attrs.String("_device") : "");
   return DeviceName::Cpu(name && name->type == "CPU" ? std::max(name->id, 0) : 0).ToString();
 }

@@ -1,4 +1,5 @@
 // Creating, reading and assigning variables, by handle and by reference.
+#include "core/device/residence.h"
 #include "core/ops/state/handles.h"
 #include "core/ops/state/variant_math.h"
 
@@ -85,6 +86,7 @@ Kernel AssignCpu(const BindContext& c) {
     const Tensor& value = s.input(1);
     Variable& variable = VariableAt(s, 0, value.dtype());
     if (validate && variable.is_initialized()) {
+      const device::VariableAccess direct(device::VariableAccess::kDirect);
       variable.Inspect([&](const Tensor& old) { RequireFits(variable, old.shape(), value); });
     } else if (validate && s.num_outputs() > 0) {
       RequireFits(variable, RecordedShape(resources, variable, Shape::UnknownRank()), value);
@@ -123,6 +125,7 @@ Kernel VariableShapeCpu(const BindContext& c) {
   return [dtype = c.output_dtype(0)](Step& s) {
     const auto& variable = s.input(0).object<Variable>();
     RequireExists(variable);
+    const device::VariableAccess direct(device::VariableAccess::kDirect);
     variable.Inspect([&](const Tensor& value) {
       s.SetOutput(0, Tensor::FromInts(dtype, {value.rank()}, value.shape().dims()));
     });
@@ -143,7 +146,10 @@ Kernel DestroyResourceCpu(const BindContext& c) {
 
 // Reads never copy here, so only the check that the variable exists is left.
 Kernel DisableCopyOnReadCpu(const BindContext& /*c*/) {
-  return [](Step& s) { s.input(0).object<Variable>().Inspect([](const Tensor&) {}); };
+  return [](Step& s) {
+    const device::VariableAccess direct(device::VariableAccess::kDirect);
+    s.input(0).object<Variable>().Inspect([](const Tensor&) {});
+  };
 }
 
 void CountUpToShape(ShapeContext& c) {

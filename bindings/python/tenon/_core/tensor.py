@@ -132,13 +132,19 @@ class EagerTensor(_native.TensorBase, Tensor):
     @property
     def device(self) -> str:
         """The name of the device that holds it."""
-        return context.DEVICE_NAME
+        return _native.device_of(self)
 
     backing_device = device
 
     def cpu(self) -> Self:
-        """Returns this tensor, which is on the CPU already."""
-        return self
+        """Returns this tensor if it is on the CPU, and otherwise a copy there."""
+        if self.device == context.DEVICE_NAME:
+            return self
+        from tenon import raw_ops
+        from tenon._graph.scopes import device
+
+        with device("/cpu:0"):
+            return raw_ops.Identity(input=self)  # type: ignore[return-value]
 
     def _lacks(self, member: str) -> NoReturn:
         raise AttributeError(f"only a symbolic tensor has `{member}`, and this one is eager")

@@ -1,4 +1,4 @@
-"""Device names. All ops run on the CPU, but graphs record where they were asked to."""
+"""Device names."""
 
 import dataclasses
 from typing import Any, Self

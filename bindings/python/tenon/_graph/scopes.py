@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tenon._core import context
+from tenon._core.device_scope import eager_device
 from tenon._graph.devices import DeviceSpec
 from tenon._graph.operation import Operation, SymbolicTensor
 
@@ -79,13 +80,11 @@ def device_v1(device_name_or_function: Any) -> contextlib.AbstractContextManager
         raise RuntimeError("a device can be a function only while a graph is being built")
     if not isinstance(wanted, DeviceSpec | str | None):
         raise ValueError(f"expected a device's name, but got {wanted!r}")
-    if isinstance(wanted, str):
-        DeviceSpec.from_string(wanted)
-    return contextlib.nullcontext()
+    return eager_device(DeviceSpec.from_string(wanted) if isinstance(wanted, str) else wanted)
 
 
 def device(device_name: Any) -> contextlib.AbstractContextManager[None]:
-    """Asks for a device, such as "/cpu:0". Graphs record the name, and all ops run on the CPU."""
+    """Asks for a device, such as "/cpu:0". What has no GPU kernel runs on the CPU anyway."""
     if callable(device_name):
         raise RuntimeError("tf.device takes a name; tf.compat.v1.device also takes a function")
     return device_v1(device_name)

@@ -67,7 +67,7 @@ class Session:
     Args:
         target: Must be "", since sessions run in this process.
         graph: By default, the default graph.
-        config: A ConfigProto. Its thread counts, timeout and number of CPU devices are used.
+        config: A ConfigProto. Its thread counts, timeout and device settings are used.
     """
 
     _DEAD_HANDLES_THRESHOLD = 10

@@ -1,0 +1,208 @@
+// Devices, memory, streams and graphs. The CUDA runtime is linked in, and itself loads the driver.
+#include <atomic>
+#include <string>
+#include <vector>
+
+#include "core/cuda/kernels.h"
+#include "core/cuda/libraries.h"
+#include "core/device/back_end.h"
+
+namespace tenon::device::cuda {
+namespace {
+
+constexpr int kOldestArchitecture = 8;
+
+// The current device belongs to the thread, and so to the program that called us.
+class OnDevice {
+ public:
+  explicit OnDevice(int device) : device_(device) {
+    Check(cudaGetDevice(&outer_), "cudaGetDevice");
+    Check(cudaSetDevice(device), "cudaSetDevice");
+  }
+  OnDevice(const OnDevice&) = delete;
+  ~OnDevice() {
+    if (outer_ != device_) cudaSetDevice(outer_);
+  }
+
+ private:
+  const int device_;
+  int outer_ = 0;
+};
+
+struct Graph final : Recording {
+  ~Graph() override {
+    if (executable != nullptr) cudaGraphExecDestroy(executable);
+  }
+
+  cudaGraphExec_t executable = nullptr;
+};
+
+cudaStream_t NewStream() {
+  cudaStream_t stream = nullptr;
+  Check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "cudaStreamCreateWithFlags");
+  return stream;
+}
+
+class CudaQueue final : public Queue {
+ public:
+  // The device must be current.
+  explicit CudaQueue(int device) : device_(device), stream_(NewStream()), libraries_(stream_) {}
+  ~CudaQueue() override { cudaStreamDestroy(stream_); }
+
+  void Prepare(const Command& command) override {
+    const OnDevice current(device_);
+    libraries_.Prepare(command);
+  }
+
+  void Submit(std::span<const Command> commands) override {
+    const OnDevice current(device_);
+    try {
+      for (const Command& command : commands) Issue(command);
+    } catch (...) {
+      cudaStreamSynchronize(stream_);  // The caller is about to reuse their memory.
+      throw;
+    }
+  }
+
+  // Whatever goes wrong here, the commands can still be submitted.
+  std::unique_ptr<Recording> Record(std::span<const Command> commands) override {
+    const OnDevice current(device_);
+    auto recording = std::make_unique<Graph>();
+    // In this mode, other threads may go on allocating.
+    bool succeeded =
+        cudaStreamBeginCapture(stream_, cudaStreamCaptureModeThreadLocal) == cudaSuccess;
+    cudaGraph_t graph = nullptr;
+    if (succeeded) {
+      try {
+        for (const Command& command : commands) Issue(command);
+      } catch (...) {
+        succeeded = false;
+      }
+      succeeded &= cudaStreamEndCapture(stream_, &graph) == cudaSuccess;
+    }
+    succeeded = succeeded && cudaGraphInstantiate(&recording->executable, graph, 0) == cudaSuccess;
+    if (graph != nullptr) cudaGraphDestroy(graph);
+    if (succeeded) return recording;
+    cudaGetLastError();
+    return nullptr;
+  }
+
+  void Replay(const Recording& recording) override {
+    const OnDevice current(device_);
+    Check(cudaGraphLaunch(static_cast<const Graph&>(recording).executable, stream_),
+          "cudaGraphLaunch");
+  }
+
+  void Wait() override {
+    const OnDevice current(device_);
+    Check(cudaStreamSynchronize(stream_), "running the GPU's kernels");
+  }
+
+ private:
+  void Issue(const Command& command) {
+    if (command.kind == Command::Kind::kWork) {
+      if (!libraries_.Run(command)) LaunchKernel(*command.work, command.pointers, stream_);
+      return;
+    }
+    const cudaMemcpyKind kind = command.kind == Command::Kind::kUpload ? cudaMemcpyHostToDevice
+                                : command.kind == Command::Kind::kCopy ? cudaMemcpyDeviceToDevice
+                                                                       : cudaMemcpyDeviceToHost;
+    Check(cudaMemcpyAsync(command.pointers.at[0], command.pointers.at[1], command.bytes, kind,
+                          stream_),
+          "cudaMemcpyAsync");
+  }
+
+  const int device_;
+  const cudaStream_t stream_;
+  Libraries libraries_;
+};
+
+struct Gpu {
+  int ordinal;
+  Description description;
+};
+
+class CudaBackEnd final : public BackEnd {
+ public:
+  explicit CudaBackEnd(std::vector<Gpu> gpus) : gpus_(std::move(gpus)) {}
+
+  int Count() const override { return static_cast<int>(gpus_.size()); }
+  Description Describe(int device) const override { return gpus_.at(device).description; }
+
+  void* Allocate(int device, size_t bytes) override {
+    const OnDevice current(OrdinalOf(device));
+    void* memory = nullptr;
+    const cudaError_t result = device == kStaging
+                                   ? cudaHostAlloc(&memory, bytes, cudaHostAllocPortable)
+                                   : cudaMalloc(&memory, bytes);
+    if (result == cudaErrorMemoryAllocation) {
+      cudaGetLastError();
+      return nullptr;
+    }
+    Check(result, "allocating memory with CUDA");
+    last_ordinal_ = OrdinalOf(device);
+    return memory;
+  }
+
+  // An address is enough to tell CUDA its device.
+  void Free(int device, void* memory) noexcept override {
+    device == kStaging ? cudaFreeHost(memory) : cudaFree(memory);
+  }
+
+  std::unique_ptr<Queue> NewQueue(int device) override {
+    const OnDevice current(last_ordinal_ = OrdinalOf(device));
+    return std::make_unique<CudaQueue>(OrdinalOf(device));
+  }
+
+ private:
+  // Staging memory needs some context, and one that is in use already costs nothing.
+  int OrdinalOf(int device) const {
+    return device == kStaging ? last_ordinal_.load() : gpus_.at(device).ordinal;
+  }
+
+  const std::vector<Gpu> gpus_;
+  std::atomic<int> last_ordinal_ = 0;
+};
+
+// Returns what is missing, or "".
+std::string FindGpus(std::vector<Gpu>& gpus) {
+  const auto dotted = [](int version) {
+    return std::to_string(version / 1000) + "." + std::to_string(version % 1000 / 10);
+  };
+  int driver = 0;
+  if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0) {
+    return "there is no NVIDIA driver (libcuda.so.1)";
+  }
+  int count = 0;
+  const cudaError_t result = cudaGetDeviceCount(&count);
+  if (result == cudaErrorInsufficientDriver) {
+    return "the NVIDIA driver runs CUDA " + dotted(driver) + ", but " + dotted(CUDART_VERSION) +
+           " is needed";
+  }
+  if (result != cudaSuccess) {
+    return std::string("CUDA found no device: ") + cudaGetErrorString(result);
+  }
+  for (int ordinal = 0; ordinal < count; ++ordinal) {
+    cudaDeviceProp properties = {};
+    if (cudaGetDeviceProperties(&properties, ordinal) != cudaSuccess) continue;
+    if (properties.major < kOldestArchitecture) continue;
+    gpus.push_back({ordinal, {properties.name, static_cast<int64_t>(properties.totalGlobalMem)}});
+  }
+  return gpus.empty() ? "no device has compute capability 8.0 or later" : "";
+}
+
+}  // namespace
+}  // namespace tenon::device::cuda
+
+tenon::device::BackEnd* TenonOpenBackEnd(int64_t version, std::string* problem) {
+  using namespace tenon::device;
+  if (version != kBackEndVersion) {
+    *problem = "libtenon_cuda.so is from another version of Tenon";
+    return nullptr;
+  }
+  std::vector<cuda::Gpu> gpus;
+  *problem = cuda::FindGpus(gpus);
+  const std::string missing = cuda::LoadLibraries();
+  *problem += (problem->empty() || missing.empty() ? "" : "; ") + missing;
+  return problem->empty() ? new cuda::CudaBackEnd(std::move(gpus)) : nullptr;
+}
