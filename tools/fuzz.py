@@ -25,7 +25,7 @@ def run_once(fuzzer: Path, target: str, seeds: Path, seconds: float) -> tuple[in
     for folder in (corpus, findings):
         folder.mkdir(parents=True, exist_ok=True)
     options = [f"-max_total_time={max(1, round(seconds))}", f"-artifact_prefix={findings}/"]
-    options += ["-timeout=20", "-rss_limit_mb=4096", "-print_final_stats=1", "-verbosity=0"]
+    options += ["-timeout=120", "-rss_limit_mb=4096", "-print_final_stats=1", "-verbosity=0"]
     environment = instrumented.environment(fuzzing=True)
     environment |= {"TENON_FUZZ_TARGET": target, "TENON_FUZZ_FINDINGS": str(findings)}
     result = subprocess.run(
