@@ -85,7 +85,9 @@ def write_wheel(package: Path, directory: Path) -> str:
     directory.mkdir(parents=True, exist_ok=True)
     name = f"{_NAME}-{_TAG}.whl"
     with tempfile.TemporaryDirectory() as tree:
-        shutil.copytree(package, Path(tree, "tenon"), ignore=shutil.ignore_patterns("__pycache__"))
+        # The GPU library finds CUDA where it was built, so it is no use on another machine.
+        left_out = shutil.ignore_patterns("__pycache__", "libtenon_cuda.so")
+        shutil.copytree(package, Path(tree, "tenon"), ignore=left_out)
         info = prepare_metadata_for_build_wheel(tree)
         Path(tree, info, "licenses").mkdir()
         Path(tree, "tenon", notices.FILE_NAME).rename(

@@ -27,7 +27,7 @@ _STAGING = ".unfinished-"
 def make_optimizer_state(replica: Replica) -> None:
     """Makes all of it in every shard, so that they agree on a checkpoint's keys."""
     dense = [each for each in replica.variables if each.trainable and each.dtype.is_floating]
-    if isinstance(replica.optimizer, optimizer_v1.Optimizer):
+    if isinstance(replica.optimizer, optimizer_v1.RuledOptimizer):
         tables = [table for table in replica.tables if table.trainable]
         trained = getattr(replica.model, "trainable_variables", [*dense, *tables])
         if trained:
