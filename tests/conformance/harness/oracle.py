@@ -11,8 +11,7 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from . import answers, op_graphs
-from . import values as v
+from . import answers, op_graphs, values as v
 from .answers import Answer, Run, TempPath, Variant
 from .cases import load_family
 from .check import as_list

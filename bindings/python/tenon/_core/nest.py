@@ -150,7 +150,7 @@ def _pack(structure: Any, leaves: Iterator[Any], expand_composites: bool) -> Any
 
 
 def pack_sequence_as(structure: Any, flat_sequence: Any, expand_composites: bool = False) -> Any:
-    """Returns a structure like `structure` whose leaves are `flat_sequence`. It undoes `flatten`."""
+    """Undoes `flatten`: returns a structure like `structure` with these leaves."""
     if not is_nested(flat_sequence):
         raise TypeError(f"the leaves must be a sequence, not {type(flat_sequence).__name__}")
     count = len(flatten(structure, expand_composites))

@@ -153,7 +153,7 @@ class Checkpoint(AutoTrackable):
         session: Any = None,
         incremental: bool = False,
     ) -> str:
-        """Counts the save, writes `<file_prefix>-<count>` and the state file, and returns the former."""
+        """Counts the save, writes the state file and `<file_prefix>-<count>`, and returns that."""
         session = self._session(session)
         prefix = f"{paths.text(file_prefix)}-{self._count_save(session)}"
         self._write(prefix, session, options, "incremental" if incremental else "full")
@@ -170,8 +170,8 @@ class Checkpoint(AutoTrackable):
     ) -> LoadStatus:
         """Restores what `write` wrote: every object that matches, or if that fails, none.
 
-        An object that is attached later gets its value then. None restores nothing. In a graph, call
-        the result's `run_restore_ops` or `initialize_or_restore`.
+        An object that is attached later gets its value then. None restores nothing. In a graph,
+        call the result's `run_restore_ops` or `initialize_or_restore`.
         """
         if save_path is None:
             return LoadStatus(self._root, self._children_of)

@@ -137,9 +137,10 @@ class Restoration:
 def check_shapes(reader: CheckpointReader, saveables: list[SaveableObject]) -> None:
     """Raises ValueError for a variable that its stored value does not fit."""
     for each in saveables:
-        if isinstance(each, VariableSaveable):
-            if problem := saving.misfit(reader, each.name, "", each.variable.shape):
-                raise ValueError(problem)
+        if not isinstance(each, VariableSaveable):
+            continue
+        if problem := saving.misfit(reader, each.name, "", each.variable.shape):
+            raise ValueError(problem)
 
 
 def _some(names: list[str]) -> str:

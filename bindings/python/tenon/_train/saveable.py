@@ -155,7 +155,7 @@ class ResourceSaveable(SaveableObject):
 
 
 class TrackableSaveable(SaveableObject):
-    """What a trackable's `_serialize_to_tensors` gives. `keys` has the key for each of its names."""
+    """What a trackable's `_serialize_to_tensors` gives. `keys` has a key for each name."""
 
     def __init__(self, trackable: Any, keys: Mapping[str, str], name: str) -> None:
         tensors = trackable._serialize_to_tensors()
