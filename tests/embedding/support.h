@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <catch2/catch.hpp>
 #include <map>
 #include <memory>
@@ -17,8 +18,9 @@ using RowValues = std::vector<float>;
 
 inline Tensor InitialRows(float offset = 0) {
   Tensor rows(DType::kFloat, {kInitialRows, kWidth});
-  for (int i = 0; i < rows.size(); ++i)
-    rows.data<float>()[i] = offset + static_cast<float>(i / kWidth);
+  for (int i = 0; i < kInitialRows; ++i) {
+    std::fill_n(rows.data<float>() + i * kWidth, kWidth, offset + static_cast<float>(i));
+  }
   return rows;
 }
 
