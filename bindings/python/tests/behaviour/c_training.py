@@ -56,6 +56,8 @@ class Model:
 
     def __init__(self, library_path, directory, tag="serve"):
         self.library = c.CDLL(str(library_path))
+        # The Python package's copy has names of its own, to share a process with TensorFlow.
+        self.prefix = "TN_python_" if hasattr(self.library, "TN_python_TF_NewStatus") else ""
         self.status, self.graph = self.call("TF_NewStatus"), self.call("TF_NewGraph")
         options, tags = self.call("TF_NewSessionOptions"), (c.c_char_p * 1)(tag.encode())
         arguments = options, None, bytes(directory), tags, 1, self.graph, None
@@ -71,7 +73,7 @@ class Model:
         self.checked("TF_DeleteSession", self.session)
 
     def call(self, name, *arguments, result=Pointer):
-        function = self.library[name]
+        function = self.library[self.prefix + name]
         function.restype = result
         return function(*arguments)
 
