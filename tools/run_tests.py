@@ -6,10 +6,13 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from xml.etree import ElementTree
 
 ROOT = Path(__file__).resolve().parents[1]
+# They take about as long as each other, and run side by side.
+PYTEST_HALVES = (("bindings", "examples"), ("tests", "tools"))
 
 # By outcome: "passed", "failed" or "skipped".
 Counts = Counter[str]
@@ -75,17 +78,26 @@ def run_go() -> Counts:
     )
 
 
-def run_python() -> Counts:
+def run_pytest(folders: tuple[str, ...]) -> Counts:
     with tempfile.TemporaryDirectory() as scratch:
         report = Path(scratch, "report.xml")
         command = [sys.executable, "-m", "pytest", "-q", "-rfEs", f"--junitxml={report}"]
-        status = subprocess.run(command, cwd=ROOT).returncode
+        result = subprocess.run(
+            [*command, *folders], cwd=ROOT, stdout=subprocess.PIPE, text=True, errors="replace"
+        )
+        print(f"pytest {' '.join(folders)}:\n{result.stdout}", flush=True)
         counts = Counts()
         for case in ElementTree.parse(report).iter("testcase") if report.exists() else ():
             marks = {child.tag for child in case}
             failed = marks & {"failure", "error"}
             counts["failed" if failed else "skipped" if "skipped" in marks else "passed"] += 1
-    return with_exit_status(counts, status)
+    return with_exit_status(counts, result.returncode)
+
+
+def run_python() -> Counts:
+    print("Running pytest, which takes some minutes...", flush=True)
+    with ThreadPoolExecutor() as pool:
+        return sum(pool.map(run_pytest, PYTEST_HALVES), Counts())
 
 
 def describe(counts: Counts) -> str:
