@@ -32,12 +32,14 @@ def mlp() -> Built:
 def ranker() -> Built:
     """DLRM-shaped: 13 dense features, 26 tables of 20,000 x 16, pairwise dot products."""
     dense, ids = keras.Input((13,), name="dense"), keras.Input((26,), dtype="int64", name="ids")
-    bottom = layers.Dense(16, "relu")(layers.Dense(64, "relu")(dense))
+    bottom = layers.Dense(64, "relu", name="first")(dense)
+    bottom = layers.Dense(16, "relu", name="bottom")(bottom)
     fields = [layers.Embedding(20_000, 16)(ids[:, i]) for i in range(26)]
     stacked = keras.ops.stack([bottom, *fields], 1)
     pairs = layers.Flatten()(keras.ops.matmul(stacked, keras.ops.transpose(stacked, (0, 2, 1))))
-    top = layers.Dense(64, "relu")(layers.Dense(256, "relu")(layers.Concatenate()([bottom, pairs])))
-    model = keras.Model([dense, ids], layers.Dense(1, "sigmoid")(top))
+    top = layers.Dense(256, "relu", name="wide")(layers.Concatenate()([bottom, pairs]))
+    top = layers.Dense(64, "relu", name="narrow")(top)
+    model = keras.Model([dense, ids], layers.Dense(1, "sigmoid", name="score")(top))
     return model, [normal(128, 13), np.random.randint(0, 20_000, (128, 26), np.int64)]
 
 
