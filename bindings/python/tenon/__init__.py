@@ -138,7 +138,7 @@ _LAZY = {
     "tuple": "tenon._graph.grouping",
     "while_loop": "tenon._graph.loops",
 }
-_EVERYDAY = "tenon._ops.top_level"
+_EVERYDAY = "tenon._everyday_names"
 
 if TYPE_CHECKING:
     from tenon import (
@@ -185,6 +185,7 @@ if TYPE_CHECKING:
         EmbeddingVariable as EmbeddingVariable,
         get_embedding_variable as get_embedding_variable,
     )
+    from tenon._everyday_names import *  # noqa: F403
     from tenon._graph.cond import case as case, cond as cond, switch_case as switch_case
     from tenon._graph.devices import DeviceSpec as DeviceSpec
     from tenon._graph.function import function as function
@@ -229,7 +230,6 @@ if TYPE_CHECKING:
         make_ndarray as make_ndarray,
         make_tensor_proto as make_tensor_proto,
     )
-    from tenon._ops.top_level import *  # noqa: F403
 else:
 
     def _submodules() -> list[str]:

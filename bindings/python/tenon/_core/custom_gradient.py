@@ -98,7 +98,7 @@ def _call(f: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) 
     if graph is None and all(isinstance(output, EagerTensor) for output in outputs):
         outputs = _record(inputs, outputs, backward)
     else:
-        from tenon._core.graph_gradient import attach
+        from tenon._graph.graph_gradient import attach
 
         outputs = attach(inputs, outputs, backward)
     return nest.pack_sequence_as(result, outputs, expand_composites=True)

@@ -20,12 +20,6 @@ class UnconnectedGradients(enum.Enum):
     ZERO = "zero"
 
 
-def is_recording() -> bool:
-    """Returns whether anything wants to hear of the variables that are read here."""
-    graph = context.current_graph()
-    return any(tape._graph is graph for tape in context.state.tapes)
-
-
 def variable_accessed(variable: Variable) -> None:
     """Tells the tapes, and the function that is being traced, that an op will read `variable`."""
     variable._access()

@@ -87,7 +87,7 @@ class _SaveSliceInfoClass:
     """Gives that class when asked, since its module builds on this one."""
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
-        from tenon._train.partitioned_variable import SaveSliceInfo
+        from tenon._ops.partitioned_variable import SaveSliceInfo
 
         return SaveSliceInfo
 

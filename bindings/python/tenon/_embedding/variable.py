@@ -12,8 +12,8 @@ from tenon._core.trackable import Trackable
 from tenon._embedding import placement
 from tenon._embedding.options import CheckpointOption, EmbeddingVariableOption, count
 from tenon._embedding.table import VALUE_DTYPES, Parted, Table, initial_rows, limit_norm
+from tenon._ops.partitioned_variable import PartitionedVariable
 from tenon._train import initializers
-from tenon._train.partitioned_variable import PartitionedVariable
 from tenon._train.variable_scope import VariableScope, get_variable_scope
 from tenon._train.variable_store import VariableStore, accepts, default_store
 

@@ -7,7 +7,6 @@ from typing import Any
 
 from tenon import _messages, dtypes
 from tenon._core import context
-from tenon._core.graph_gradient import GraphGradient
 from tenon._core.indexed_slices import IndexedSlices
 from tenon._core.specs import TensorSpec
 from tenon._core.tensor import EagerTensor, Tensor
@@ -15,6 +14,7 @@ from tenon._export.loaded_functions import BodyTensor, LoadedGradient
 from tenon._graph.concrete_function import ConcreteFunction
 from tenon._graph.func_graph import BranchGraph, FuncGraph
 from tenon._graph.graph import Graph
+from tenon._graph.graph_gradient import GraphGradient
 from tenon._graph.operation import handle_data_of
 from tenon._messages import wire
 

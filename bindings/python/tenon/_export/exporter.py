@@ -8,6 +8,7 @@ from typing import Any
 import tenon
 from tenon import _messages, _native, dtypes, raw_ops
 from tenon._core import context, convert, tape
+from tenon._core.resources import Asset, is_resource
 from tenon._core.tensor import EagerTensor, Tensor
 from tenon._core.trackable import AutoTrackable, DictWrapper, ListWrapper, Trackable, TupleWrapper
 from tenon._core.variable import Variable
@@ -15,7 +16,6 @@ from tenon._export import custom_gradients, layout, signatures, state_functions,
 from tenon._export.constants import SERVING
 from tenon._export.loaded_functions import BodyTensor
 from tenon._export.options import SaveOptions
-from tenon._export.resources import Asset, is_resource
 from tenon._export.serving_graph import ServingGraph
 from tenon._export.view import FUNCTIONS, View, traces_of
 from tenon._graph.concrete_function import ANY_SIGNATURE, ConcreteFunction

@@ -7,6 +7,7 @@ from typing import Any
 
 from tenon import _messages, dtypes, errors, raw_ops
 from tenon._core import context, op_defs
+from tenon._core.resources import Asset, TrackableResource
 from tenon._core.shapes import TensorShape
 from tenon._core.specs import TensorSpec
 from tenon._core.tensor import Tensor
@@ -15,7 +16,6 @@ from tenon._core.variable import Variable
 from tenon._export import layout, references
 from tenon._export.library import Library
 from tenon._export.object_loader import attach
-from tenon._export.resources import Asset, TrackableResource
 from tenon._export.source import Source
 from tenon._graph.concrete_function import ConcreteFunction
 from tenon._graph.func_graph import FuncGraph

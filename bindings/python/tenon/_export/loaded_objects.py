@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tenon._core import context, convert
+from tenon._core.resources import TrackableResource
 from tenon._core.trackable import AutoTrackable
 from tenon._core.variable import Variable
-from tenon._export.resources import TrackableResource
 from tenon._graph import call_types
 from tenon._graph.concrete_function import ConcreteFunction
 from tenon._train.saveable import SaveableObject, SaveSpec

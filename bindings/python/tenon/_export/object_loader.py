@@ -8,6 +8,7 @@ from typing import Any
 
 from tenon import errors
 from tenon._core import context, nest
+from tenon._core.resources import Asset
 from tenon._core.shapes import TensorShape
 from tenon._core.specs import TypeSpec
 from tenon._core.tensor import Tensor
@@ -23,7 +24,6 @@ from tenon._export.loaded_functions import (
     LoadedGradient,
 )
 from tenon._export.loaded_objects import LoadedObject, LoadedResource
-from tenon._export.resources import Asset
 from tenon._export.source import Source
 from tenon._graph import call_types
 from tenon._graph.concrete_function import ANY_SIGNATURE, ConcreteFunction

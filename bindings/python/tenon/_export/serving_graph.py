@@ -7,11 +7,11 @@ from typing import Any
 
 from tenon import _messages, dtypes, raw_ops
 from tenon._core import convert
+from tenon._core.resources import Asset
 from tenon._core.tensor import Tensor
 from tenon._core.variable import Variable
 from tenon._export import layout, signature_defs
 from tenon._export.constants import PREDICT_METHOD_NAME
-from tenon._export.resources import Asset
 from tenon._export.signatures import flat_specs
 from tenon._export.state_functions import StateFunctions
 from tenon._graph import call_types

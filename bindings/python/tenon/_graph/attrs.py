@@ -14,12 +14,6 @@ class FunctionName(str):
     __slots__ = ()
 
 
-def shape_from_proto(proto: Any) -> TensorShape:
-    if proto.unknown_rank:
-        return TensorShape(None)
-    return TensorShape([None if dim.size < 0 else dim.size for dim in proto.dim])
-
-
 _PLAIN_FIELDS = ((bool, "b"), (int, "i"), (float, "f"), (bytes, "s"))
 _MESSAGE_FIELDS = {"TensorShapeProto": "shape", "TensorProto": "tensor", "NameAttrList": "func"}
 

@@ -39,7 +39,7 @@ def attach(op: Any, op_type: str, name: str) -> None:
     """Gives a new operation the gradient `name`, unless that is one of the library's rules."""
     if name not in _functions and (name == op_type or op_defs.find(name) is not None):
         return
-    from tenon._core.graph_gradient import GraphGradient
+    from tenon._graph.graph_gradient import GraphGradient
 
     backward = functools.partial(_gradients, op, name)
     gradient = GraphGradient(op.graph, op.inputs, op.outputs, backward, takes_outputs=False)

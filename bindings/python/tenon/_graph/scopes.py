@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tenon._core import context
-from tenon._core.device_scope import eager_device
+from tenon._graph.device_scope import eager_device
 from tenon._graph.devices import DeviceSpec
 from tenon._graph.operation import Operation, SymbolicTensor
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,7 @@ DTypeLike: TypeAlias = Any  # Whatever `as_dtype` takes.
 Name: TypeAlias = str | None
 Dim: TypeAlias = Any  # An int where it is known, and otherwise an int32 scalar tensor.
 
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 _NO_SCOPE = nullcontext()
 
 
@@ -162,3 +163,10 @@ def loop(
     while condition(*values):
         values = body(*values)
     return values
+
+
+def described(function: _Function, name: str, doc: str) -> _Function:
+    """Gives a function that a factory made its public name and its docstring."""
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = doc
+    return function

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 from tenon import raw_ops
 from tenon._core.sparse_tensor import SparseTensor
 from tenon._core.tensor import Tensor
-from tenon._ops.base import Name, TensorLike
+from tenon._ops.base import Name, TensorLike, described
 
 # Types that hold their elements in `values`. A set, since this is asked on every eager call.
 RAGGED_TYPES: set[type] = set()
@@ -19,12 +19,6 @@ class Binary(Protocol):
     def __call__(self, x: TensorLike, y: TensorLike, name: Name = None) -> Tensor: ...
 
 
-def _described(function: Any, name: str, doc: str) -> Any:
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = doc
-    return function
-
-
 def _unary(public_name: str, op_type: str, doc: str, keeps_zero: bool = False) -> Unary:
     def function(x: TensorLike, name: Name = None) -> Any:
         kind = type(x)
@@ -32,8 +26,7 @@ def _unary(public_name: str, op_type: str, doc: str, keeps_zero: bool = False) -
             return x.with_values(function(x.values, name))
         return getattr(raw_ops, op_type)(x=x, name=name)
 
-    described: Unary = _described(function, public_name, doc)
-    return described
+    return described(function, public_name, doc)
 
 
 def _binary(public_name: str, op_type: str, doc: str) -> Binary:
@@ -44,8 +37,7 @@ def _binary(public_name: str, op_type: str, doc: str) -> Binary:
             return y._combine(function, x, y)
         return getattr(raw_ops, op_type)(x=x, y=y, name=name)
 
-    described: Binary = _described(function, public_name, doc)
-    return described
+    return described(function, public_name, doc)
 
 
 acos = _unary("acos", "Acos", "The inverse cosine of each element.")

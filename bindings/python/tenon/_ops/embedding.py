@@ -25,7 +25,7 @@ from tenon._ops.clipping import clip_by_norm
 from tenon._ops.creation import ones, range as range_tensor
 from tenon._ops.elementwise import RAGGED_TYPES
 from tenon._ops.indexing import dynamic_partition, gather
-from tenon._train.partitioned_variable import PartitionedVariable
+from tenon._ops.partitioned_variable import PartitionedVariable
 
 
 def _parts(params: Any) -> list[Any]:

@@ -9,10 +9,10 @@ from typing import Any
 from tenon import dtypes, errors, raw_ops
 from tenon._core import context, nest
 from tenon._core.convert import convert_to_tensor
+from tenon._core.resources import Asset
 from tenon._core.sparse_tensor import SparseTensor
 from tenon._core.tensor import EagerTensor, Tensor
 from tenon._core.trackable import Trackable
-from tenon._export.resources import Asset
 from tenon._ops.base import DTypeLike, Name, TensorLike, op_scope, with_shape
 from tenon._ops.casting import cast
 from tenon._ops.elementwise import RAGGED_TYPES

@@ -8,8 +8,8 @@ from tenon._core.tensor import Tensor
 from tenon._core.trackable import Trackable
 from tenon._core.variable import Variable
 from tenon._graph.operation import Operation
+from tenon._ops.partitioned_variable import PartitionedVariable
 from tenon._train import saveable as saveables
-from tenon._train.partitioned_variable import PartitionedVariable
 from tenon._train.saveable import SaveableObject, VariableSaveable
 from tenon._train.variable_defs import variable_of
 

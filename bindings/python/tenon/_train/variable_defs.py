@@ -8,7 +8,7 @@ from tenon._core.shapes import TensorShape
 from tenon._core.tensor import Tensor
 from tenon._core.variable import Variable
 from tenon._core.variable_v1 import RefVariable, VariableV1
-from tenon._train.partitioned_variable import SaveSliceInfo
+from tenon._ops.partitioned_variable import SaveSliceInfo
 
 
 def variable_of(handle: Tensor, **options: Any) -> Variable:

@@ -14,8 +14,8 @@ from tenon._core.convert import convert_to_tensor
 from tenon._core.shapes import TensorShape
 from tenon._core.variable import Variable, VariableAggregation, VariableSynchronization
 from tenon._core.variable_v1 import VariableV1
+from tenon._ops.partitioned_variable import PartitionedVariable, SaveSliceInfo, slices_of
 from tenon._train import initializers
-from tenon._train.partitioned_variable import PartitionedVariable, SaveSliceInfo, slices_of
 
 T = TypeVar("T")
 

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from typing import Any
 
 from tenon import _native, errors
+from tenon._core.resources import Asset as Asset
 from tenon._export import layout as _layout
 from tenon._export.constants import *  # noqa: F403
 from tenon._export.constants import SERVING
 from tenon._export.layout import contains_saved_model as contains_saved_model
 from tenon._export.model import LoadedModel as LoadedModel
 from tenon._export.options import LoadOptions as LoadOptions, SaveOptions as SaveOptions
-from tenon._export.resources import Asset as Asset
 from tenon.config import threading
 from tenon.saved_model import experimental as experimental
 

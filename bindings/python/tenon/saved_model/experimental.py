@@ -1,6 +1,6 @@
 """The parts of `saved_model` that TensorFlow calls experimental."""
 
+from tenon._core.resources import TrackableResource
 from tenon._export.options import VariablePolicy
-from tenon._export.resources import TrackableResource
 
 __all__ = ["TrackableResource", "VariablePolicy"]

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tenon as tf
-from tenon._train.partitioned_variable import PartitionedVariable
+from tenon._ops.partitioned_variable import PartitionedVariable
 
 v1 = tf.compat.v1
 EXTREME = [-(2**63), -1001, -1, 0, 7, 2**63 - 1]

@@ -1,6 +1,7 @@
 """Arrays and arithmetic, with TensorFlow 1's argument names and order."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Protocol
 
 from tenon import dtypes, raw_ops
 from tenon._core.convert import convert_to_tensor
@@ -18,127 +19,54 @@ from tenon._ops import (
     segments,
     stateless_random,
 )
-from tenon._ops.base import DTypeLike, Name, TensorLike, convert_together, either, known_rank
+from tenon._ops.base import (
+    DTypeLike,
+    Name,
+    TensorLike,
+    convert_together,
+    described,
+    either,
+    known_rank,
+)
 
 
-def reduce_sum(
-    input_tensor: TensorLike,
-    axis: TensorLike = None,
-    keepdims: bool | None = None,
-    name: Name = None,
-    reduction_indices: TensorLike = None,
-    keep_dims: bool | None = None,
-) -> Tensor:
-    """`tenon.reduce_sum`, which also takes the older names of `axis` and `keepdims`."""
-    axis = either("axis", axis, "reduction_indices", reduction_indices)
-    return reductions.reduce_sum(
-        input_tensor, axis, either("keepdims", keepdims, "keep_dims", keep_dims), name
-    )
+class _Reduction(Protocol):
+    def __call__(
+        self,
+        input_tensor: TensorLike,
+        axis: TensorLike = None,
+        keepdims: bool | None = None,
+        name: Name = None,
+        reduction_indices: TensorLike = None,
+        keep_dims: bool | None = None,
+    ) -> Tensor: ...
 
 
-def reduce_mean(
-    input_tensor: TensorLike,
-    axis: TensorLike = None,
-    keepdims: bool | None = None,
-    name: Name = None,
-    reduction_indices: TensorLike = None,
-    keep_dims: bool | None = None,
-) -> Tensor:
-    """`tenon.reduce_mean`, which also takes the older names of `axis` and `keepdims`."""
-    axis = either("axis", axis, "reduction_indices", reduction_indices)
-    return reductions.reduce_mean(
-        input_tensor, axis, either("keepdims", keepdims, "keep_dims", keep_dims), name
-    )
+def _with_older_names(reduce: Callable[..., Tensor]) -> _Reduction:
+    def function(
+        input_tensor: TensorLike,
+        axis: TensorLike = None,
+        keepdims: bool | None = None,
+        name: Name = None,
+        reduction_indices: TensorLike = None,
+        keep_dims: bool | None = None,
+    ) -> Tensor:
+        axis = either("axis", axis, "reduction_indices", reduction_indices)
+        keepdims = either("keepdims", keepdims, "keep_dims", keep_dims)
+        return reduce(input_tensor, axis, keepdims, name)
+
+    doc = f"`tenon.{reduce.__name__}`, which also takes the older names of `axis` and `keepdims`."
+    return described(function, reduce.__name__, doc)
 
 
-def reduce_prod(
-    input_tensor: TensorLike,
-    axis: TensorLike = None,
-    keepdims: bool | None = None,
-    name: Name = None,
-    reduction_indices: TensorLike = None,
-    keep_dims: bool | None = None,
-) -> Tensor:
-    """`tenon.reduce_prod`, which also takes the older names of `axis` and `keepdims`."""
-    axis = either("axis", axis, "reduction_indices", reduction_indices)
-    return reductions.reduce_prod(
-        input_tensor, axis, either("keepdims", keepdims, "keep_dims", keep_dims), name
-    )
-
-
-def reduce_max(
-    input_tensor: TensorLike,
-    axis: TensorLike = None,
-    keepdims: bool | None = None,
-    name: Name = None,
-    reduction_indices: TensorLike = None,
-    keep_dims: bool | None = None,
-) -> Tensor:
-    """`tenon.reduce_max`, which also takes the older names of `axis` and `keepdims`."""
-    axis = either("axis", axis, "reduction_indices", reduction_indices)
-    return reductions.reduce_max(
-        input_tensor, axis, either("keepdims", keepdims, "keep_dims", keep_dims), name
-    )
-
-
-def reduce_min(
-    input_tensor: TensorLike,
-    axis: TensorLike = None,
-    keepdims: bool | None = None,
-    name: Name = None,
-    reduction_indices: TensorLike = None,
-    keep_dims: bool | None = None,
-) -> Tensor:
-    """`tenon.reduce_min`, which also takes the older names of `axis` and `keepdims`."""
-    axis = either("axis", axis, "reduction_indices", reduction_indices)
-    return reductions.reduce_min(
-        input_tensor, axis, either("keepdims", keepdims, "keep_dims", keep_dims), name
-    )
-
-
-def reduce_all(
-    input_tensor: TensorLike,
-    axis: TensorLike = None,
-    keepdims: bool | None = None,
-    name: Name = None,
-    reduction_indices: TensorLike = None,
-    keep_dims: bool | None = None,
-) -> Tensor:
-    """`tenon.reduce_all`, which also takes the older names of `axis` and `keepdims`."""
-    axis = either("axis", axis, "reduction_indices", reduction_indices)
-    return reductions.reduce_all(
-        input_tensor, axis, either("keepdims", keepdims, "keep_dims", keep_dims), name
-    )
-
-
-def reduce_any(
-    input_tensor: TensorLike,
-    axis: TensorLike = None,
-    keepdims: bool | None = None,
-    name: Name = None,
-    reduction_indices: TensorLike = None,
-    keep_dims: bool | None = None,
-) -> Tensor:
-    """`tenon.reduce_any`, which also takes the older names of `axis` and `keepdims`."""
-    axis = either("axis", axis, "reduction_indices", reduction_indices)
-    return reductions.reduce_any(
-        input_tensor, axis, either("keepdims", keepdims, "keep_dims", keep_dims), name
-    )
-
-
-def reduce_logsumexp(
-    input_tensor: TensorLike,
-    axis: TensorLike = None,
-    keepdims: bool | None = None,
-    name: Name = None,
-    reduction_indices: TensorLike = None,
-    keep_dims: bool | None = None,
-) -> Tensor:
-    """`tenon.reduce_logsumexp`, which also takes the older names of `axis` and `keepdims`."""
-    axis = either("axis", axis, "reduction_indices", reduction_indices)
-    return reductions.reduce_logsumexp(
-        input_tensor, axis, either("keepdims", keepdims, "keep_dims", keep_dims), name
-    )
+reduce_sum = _with_older_names(reductions.reduce_sum)
+reduce_mean = _with_older_names(reductions.reduce_mean)
+reduce_prod = _with_older_names(reductions.reduce_prod)
+reduce_max = _with_older_names(reductions.reduce_max)
+reduce_min = _with_older_names(reductions.reduce_min)
+reduce_all = _with_older_names(reductions.reduce_all)
+reduce_any = _with_older_names(reductions.reduce_any)
+reduce_logsumexp = _with_older_names(reductions.reduce_logsumexp)
 
 
 def to_float(x: TensorLike, name: Name = "ToFloat") -> Tensor:

@@ -1,128 +1,76 @@
 """Assertions that can show other `data` when they fail, and the identity that prints."""
 
-from typing import Any
+from typing import Any, Protocol
 
 from tenon import raw_ops
 from tenon._core.convert import convert_to_tensor
 from tenon._core.tensor import Tensor
 from tenon._ops import debugging
-from tenon._ops.base import Name, TensorLike, either
+from tenon._ops.base import Name, TensorLike, described, either
 
 
-def assert_equal(
-    x: TensorLike,
-    y: TensorLike,
-    data: Any = None,
-    summarize: int | None = None,
-    message: Any = None,
-    name: Name = None,
-) -> Any:
-    """Asserts that `x == y` for every pair of elements."""
-    return debugging.check_relation("==", x, y, message, summarize, name, data)
+class _Comparison(Protocol):
+    def __call__(
+        self,
+        x: TensorLike,
+        y: TensorLike,
+        data: Any = None,
+        summarize: int | None = None,
+        message: Any = None,
+        name: Name = None,
+    ) -> Any: ...
 
 
-def assert_none_equal(
-    x: TensorLike,
-    y: TensorLike,
-    data: Any = None,
-    summarize: int | None = None,
-    message: Any = None,
-    name: Name = None,
-) -> Any:
-    """Asserts that `x != y` for every pair of elements."""
-    return debugging.check_relation("!=", x, y, message, summarize, name, data)
+class _SignCheck(Protocol):
+    def __call__(
+        self,
+        x: TensorLike,
+        data: Any = None,
+        summarize: int | None = None,
+        message: Any = None,
+        name: Name = None,
+    ) -> Any: ...
 
 
-def assert_less(
-    x: TensorLike,
-    y: TensorLike,
-    data: Any = None,
-    summarize: int | None = None,
-    message: Any = None,
-    name: Name = None,
-) -> Any:
-    """Asserts that `x < y` for every pair of elements."""
-    return debugging.check_relation("<", x, y, message, summarize, name, data)
+def _comparison(public_name: str, relation: str) -> _Comparison:
+    def function(
+        x: TensorLike,
+        y: TensorLike,
+        data: Any = None,
+        summarize: int | None = None,
+        message: Any = None,
+        name: Name = None,
+    ) -> Any:
+        return debugging.check_relation(relation, x, y, message, summarize, name, data)
+
+    doc = f"Asserts that `x {relation} y` for every pair of elements."
+    return described(function, public_name, doc)
 
 
-def assert_less_equal(
-    x: TensorLike,
-    y: TensorLike,
-    data: Any = None,
-    summarize: int | None = None,
-    message: Any = None,
-    name: Name = None,
-) -> Any:
-    """Asserts that `x <= y` for every pair of elements."""
-    return debugging.check_relation("<=", x, y, message, summarize, name, data)
+def _sign_check(public_name: str, relation: str) -> _SignCheck:
+    def function(
+        x: TensorLike,
+        data: Any = None,
+        summarize: int | None = None,
+        message: Any = None,
+        name: Name = None,
+    ) -> Any:
+        x = convert_to_tensor(x)
+        return debugging.check_relation(relation, x, 0, message, summarize, name, data)
+
+    return described(function, public_name, f"Asserts that `x {relation} 0` for every element.")
 
 
-def assert_greater(
-    x: TensorLike,
-    y: TensorLike,
-    data: Any = None,
-    summarize: int | None = None,
-    message: Any = None,
-    name: Name = None,
-) -> Any:
-    """Asserts that `x > y` for every pair of elements."""
-    return debugging.check_relation(">", x, y, message, summarize, name, data)
-
-
-def assert_greater_equal(
-    x: TensorLike,
-    y: TensorLike,
-    data: Any = None,
-    summarize: int | None = None,
-    message: Any = None,
-    name: Name = None,
-) -> Any:
-    """Asserts that `x >= y` for every pair of elements."""
-    return debugging.check_relation(">=", x, y, message, summarize, name, data)
-
-
-def assert_negative(
-    x: TensorLike,
-    data: Any = None,
-    summarize: int | None = None,
-    message: Any = None,
-    name: Name = None,
-) -> Any:
-    """Asserts that `x < 0` for every element."""
-    return debugging.check_relation("<", convert_to_tensor(x), 0, message, summarize, name, data)
-
-
-def assert_non_positive(
-    x: TensorLike,
-    data: Any = None,
-    summarize: int | None = None,
-    message: Any = None,
-    name: Name = None,
-) -> Any:
-    """Asserts that `x <= 0` for every element."""
-    return debugging.check_relation("<=", convert_to_tensor(x), 0, message, summarize, name, data)
-
-
-def assert_positive(
-    x: TensorLike,
-    data: Any = None,
-    summarize: int | None = None,
-    message: Any = None,
-    name: Name = None,
-) -> Any:
-    """Asserts that `x > 0` for every element."""
-    return debugging.check_relation(">", convert_to_tensor(x), 0, message, summarize, name, data)
-
-
-def assert_non_negative(
-    x: TensorLike,
-    data: Any = None,
-    summarize: int | None = None,
-    message: Any = None,
-    name: Name = None,
-) -> Any:
-    """Asserts that `x >= 0` for every element."""
-    return debugging.check_relation(">=", convert_to_tensor(x), 0, message, summarize, name, data)
+assert_equal = _comparison("assert_equal", "==")
+assert_none_equal = _comparison("assert_none_equal", "!=")
+assert_less = _comparison("assert_less", "<")
+assert_less_equal = _comparison("assert_less_equal", "<=")
+assert_greater = _comparison("assert_greater", ">")
+assert_greater_equal = _comparison("assert_greater_equal", ">=")
+assert_negative = _sign_check("assert_negative", "<")
+assert_non_positive = _sign_check("assert_non_positive", "<=")
+assert_positive = _sign_check("assert_positive", ">")
+assert_non_negative = _sign_check("assert_non_negative", ">=")
 
 
 def assert_near(

@@ -28,7 +28,7 @@ else:
         return [info.name for info in found if info.name[0] != "_"]
 
     def _everyday() -> Any:
-        return importlib.import_module("tenon._ops.v1_top_level")
+        return importlib.import_module("tenon.compat.v1._everyday_names")
 
     def __getattr__(name: str) -> Any:
         if name == "__all__":
