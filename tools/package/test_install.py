@@ -1,6 +1,7 @@
 """The archive, the wheel, `./dev install` and pip, used from outside the checkout."""
 
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -82,6 +83,13 @@ def test_c_builds_through_pkg_config(bare, prefix, examples, tmp_path, package, 
     assert bare("sh", "-c", script, examples, cwd=tmp_path, **search) == "1\n"
 
 
+def test_c_builds_statically(bare, prefix, examples, tmp_path):
+    script = """cc -static -s $0/c/predict.c -o predict \
+        $(pkg-config --static --cflags --libs tenon) && ./predict $0/digits/model"""
+    search = {"PKG_CONFIG_PATH": str(prefix / "lib/pkgconfig")}
+    assert bare("sh", "-c", script, examples, cwd=tmp_path, **search) == "1\n"
+
+
 def test_c_builds_through_cmake(bare, prefix, examples, tmp_path):
     script = """cmake -S $0/c -B . -DCMAKE_PREFIX_PATH=$1 >&2 && cmake --build . >&2 &&
         ./predict $0/digits/model"""
@@ -121,6 +129,11 @@ def test_installing_again_leaves_nothing_stale(tmp_path):
     assert other.exists() and not stale.exists()
     assert (prefix / "lib/libtenon.so").is_symlink()
     assert "pixels" in output(prefix / "bin/tenon", "show", MODEL)
+    search = {"PKG_CONFIG_PATH": str(prefix / "lib/pkgconfig")}
+    flags = shlex.split(output("pkg-config", "--cflags", "--libs", "tenon", **search))
+    output("cc", ROOT / "examples/c/predict.c", "-o", tmp_path / "predict", *flags)
+    assert str(prefix) in output("ldd", tmp_path / "predict")
+    assert output(tmp_path / "predict", MODEL) == "1\n"
 
 
 def test_installing_spares_another_libtensorflow(tmp_path):
