@@ -21,6 +21,7 @@ from typing import Any
 import checkpoints
 import embeddings
 import go_api
+import loading
 import numpy as np
 import provision
 import python_api
@@ -38,6 +39,7 @@ SUITES = {
     "python": python_api.measure,
     "checkpoints": checkpoints.measure,
     "embeddings": embeddings.measure,
+    "loading": loading.measure,
     "go": go_api.measure,
     "sharded": sharded.measure,
 }

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "c_api/handles.h"
+#include "core/graph/confinement.h"
 
 namespace tenon::c_api {
 
@@ -99,27 +100,37 @@ AttrKind KindOf(const AttrValue& value, const OpDef* def, std::string_view name)
 
 TF_Tensor* CopyOf(const Tensor& tensor) { return new TF_Tensor(tensor.Clone()); }
 
+std::vector<std::string_view> AttrNames(const Node& node) {
+  std::vector<std::string_view> names;
+  for (const auto& [name, value] : node.op->attrs.entries()) {
+    if (!IsHiddenAttr(name)) names.push_back(name);
+  }
+  return names;
+}
+
 }  // namespace
 
 int TF_OperationGetNumAttrs(TF_Operation* oper) {
-  return oper != nullptr ? static_cast<int>(Unwrap(oper)->op->attrs.entries().size()) : 0;
+  if (oper == nullptr) return 0;
+  return Guard(nullptr, [&] { return static_cast<int>(AttrNames(*Unwrap(oper)).size()); });
 }
 
 int TF_OperationGetAttrNameLength(TF_Operation* oper, int index) {
   if (oper == nullptr) return -1;
-  const Attrs::Entry* entry = ItemAt(Unwrap(oper)->op->attrs.entries(), index);
-  return entry != nullptr ? static_cast<int>(entry->first.size()) : -1;
+  const auto length = [&] { return static_cast<int>(AttrNames(*Unwrap(oper)).at(index).size()); };
+  return Guard(nullptr, length, -1);
 }
 
 void TF_OperationGetAttrName(TF_Operation* oper, int index, char* name, TF_Status* status) {
   Guard(status, [&] {
     const Node& node = *Unwrap(NotNull(oper, "the operation"));
-    const Attrs::Entry* entry = ItemAt(node.op->attrs.entries(), index);
+    const std::vector<std::string_view> names = AttrNames(node);
+    const std::string_view* entry = ItemAt(names, index);
     if (entry == nullptr) {
       Fail(Code::kOutOfRange, "asked for attribute ", index, " of node '", node.name,
-           "', which has ", node.op->attrs.entries().size());
+           "', which has ", names.size());
     }
-    std::ranges::copy(entry->first, NotNull(name, "the place for the name"));
+    std::ranges::copy(*entry, NotNull(name, "the place for the name"));
   });
 }
 

@@ -28,6 +28,10 @@ struct TF_Function {
   std::shared_ptr<const tenon::Function> impl;
 };
 
+struct TN_Confinement {
+  std::shared_ptr<tenon::Confinement> impl;
+};
+
 struct TN_Strings {
   std::vector<std::string> items;
 };

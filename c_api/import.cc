@@ -103,6 +103,13 @@ void TF_ImportGraphDefOptionsSetValidateColocationConstraints(TF_ImportGraphDefO
   Guard(nullptr, [&] { ImplOf(options).validate_colocation = validate != 0; });
 }
 
+void TN_ImportGraphDefOptionsSetConfinement(TF_ImportGraphDefOptions* options,
+                                            const TN_Confinement* confinement) {
+  Guard(nullptr, [&] {
+    ImplOf(options).confinement = confinement != nullptr ? confinement->impl : nullptr;
+  });
+}
+
 void TF_ImportGraphDefOptionsAddInputMapping(TF_ImportGraphDefOptions* options,
                                              const char* source_name, int source_index,
                                              TF_Output replacement) {

@@ -4,6 +4,7 @@
 #include <system_error>
 
 #include "c_api/guard.h"
+#include "core/base/printable.h"
 
 namespace tenon::c_api {
 namespace {
@@ -50,13 +51,20 @@ TF_Code CodeOfErrno(int error_number) {
   // clang-format on
 }
 
+// Messages quote names from models, and end up in terminals and logs.
+void SetEscaped(TF_Status* status, TF_Code code, const char* message) noexcept try {
+  TF_SetStatus(status, code, Printable(message).c_str());
+} catch (const std::bad_alloc&) {
+  TF_SetStatus(status, code, "");
+}
+
 }  // namespace
 
 void ReportCurrentException(TF_Status* status) noexcept {
   try {
     throw;
   } catch (const Error& error) {
-    TF_SetStatus(status, static_cast<TF_Code>(error.code()), error.what());
+    SetEscaped(status, static_cast<TF_Code>(error.code()), error.what());
   } catch (const std::bad_alloc&) {
     TF_SetStatus(status, TF_RESOURCE_EXHAUSTED, "out of memory");
   } catch (const std::length_error&) {

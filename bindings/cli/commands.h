@@ -15,6 +15,9 @@ struct Options {
   std::vector<std::string> outputs;
   int threads = 0;
   bool unoptimized = false;
+  std::vector<std::string> allowed_paths;
+  bool trusts_model = false;
+  int memory_limit_mb = 0;
   std::string device = "cpu";
 
   std::string output_directory;

@@ -55,6 +55,13 @@ CLI::App& AddRunningCommand(CLI::App& app, const char* name, const char* help, O
       .add_option("--threads", options.threads, "The most threads to use; by default every core")
       ->check(CLI::Range(0, 4096).description(""));
   command.add_flag("--no-optimize", options.unoptimized, "Run the graph as written");
+  AddList(command, "--allow-path", options.allowed_paths, "PATH",
+          "Let the model read and write here; repeatable");
+  command.add_flag("--trust-model", options.trusts_model, "Let the model touch any file");
+  command
+      .add_option("--memory-limit-mb", options.memory_limit_mb,
+                  "The most memory that the model may use")
+      ->check(CLI::Range(0, 1 << 30).description(""));
   return *command.footer(kInputsHelp);
 }
 

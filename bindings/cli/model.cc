@@ -14,13 +14,20 @@ bool IsFrozenGraph(const std::filesystem::path& path) {
          path.filename() != "saved_model.pb" && !std::filesystem::is_directory(path, ignored);
 }
 
-// Imports the file into `graph`.
-Owned<TN_Signatures> ImportFrozenGraph(const Options& options, TF_Graph* graph) {
+// Imports the file into `graph`, confined to its folder as a SavedModel would be.
+Owned<TN_Signatures> ImportFrozenGraph(const Options& options, TF_Graph* graph,
+                                       const TF_SessionOptions* session_options = nullptr) {
   if (options.tags) Fail(options.model, " is a frozen graph, which has no tags");
   const std::string bytes = ReadFile(options.model);
   const TF_Buffer buffer = {bytes.data(), bytes.size(), nullptr};
   const Status status;
-  TF_GraphImportGraphDef(graph, &buffer, nullptr, status);
+  const std::filesystem::path folder = std::filesystem::path(options.model).parent_path();
+  const Owned<TN_Confinement> confinement(
+      status.Check(TN_NewConfinement(folder.c_str(), session_options, status)));
+  TN_ConfinementFinishLoading(confinement.get());
+  const Owned<TF_ImportGraphDefOptions> import_options(TF_NewImportGraphDefOptions());
+  TN_ImportGraphDefOptionsSetConfinement(import_options.get(), confinement.get());
+  TF_GraphImportGraphDef(graph, &buffer, import_options.get(), status);
   WithContext(options.model, [&] { status.Check(); });
   size_t first = 0;
   if (TF_GraphNextOperation(graph, &first) == nullptr) Fail(options.model, " holds no nodes");
@@ -117,9 +124,14 @@ Model::Model(const Options& options) : output_names_(options.outputs) {
   const Owned<TF_SessionOptions> session_options(TF_NewSessionOptions());
   TN_SessionOptionsSetThreads(session_options.get(), options.threads);
   TN_SessionOptionsSetOptimize(session_options.get(), !options.unoptimized);
+  TN_SessionOptionsSetMemoryLimit(session_options.get(), int64_t{options.memory_limit_mb} << 20);
+  TN_SessionOptionsSetTrustModel(session_options.get(), options.trusts_model);
+  for (const std::string& path : options.allowed_paths) {
+    TN_SessionOptionsAllowPath(session_options.get(), path.c_str());
+  }
   if (IsFrozenGraph(options.model)) {
     const Owned<TF_Graph> graph(TF_NewGraph());
-    inferred_ = ImportFrozenGraph(options, graph.get());
+    inferred_ = ImportFrozenGraph(options, graph.get(), session_options.get());
     session_.reset(status_.Check(TF_NewSession(graph.get(), session_options.get(), status_)));
     output_names_.clear();  // They are the signature's now.
   } else {

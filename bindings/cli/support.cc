@@ -43,24 +43,9 @@ void WriteFile(const std::string& path, std::string_view bytes) {
 }
 
 std::string Printable(std::string_view text) {
-  constexpr std::string_view kDigits = "0123456789abcdef";
-  const auto byte_at = [&](size_t i) {
-    return i < text.size() ? static_cast<uint8_t>(text[i]) : 0;
-  };
-  // U+0080 to U+009F are controls too.
-  const auto starts_wide_control = [&](size_t i) {
-    return byte_at(i) == 0xc2 && byte_at(i + 1) >= 0x80 && byte_at(i + 1) < 0xa0;
-  };
-  std::string out;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const int byte = byte_at(i);
-    if (byte < 0x20 || byte == 0x7f || starts_wide_control(i) || starts_wide_control(i - 1)) {
-      out += {'\\', 'x', kDigits[byte >> 4], kDigits[byte & 15]};
-    } else {
-      out += text[i];
-    }
-  }
-  return out;
+  const Owned<TF_Buffer> escaped(TN_EscapeText(text.data(), text.size()));
+  if (escaped == nullptr) return "(out of memory)";
+  return {static_cast<const char*>(escaped->data), escaped->length};
 }
 
 std::string Join(const std::vector<std::string>& items, std::string_view separator) {

@@ -7,6 +7,7 @@ import (
 	"context"
 	"runtime"
 	"sort"
+	"strings"
 	"unsafe"
 )
 
@@ -30,6 +31,14 @@ type SessionOptions struct {
 	// MaxRuns, if positive, is the most runs of the session that are under way at once. Others wait
 	// their turn without an OS thread. The default is twice GOMAXPROCS, and at least 8.
 	MaxRuns int
+	// MemoryLimit, if positive, is the most bytes that the session may hold and its runs use. The
+	// default comes from TENON_MEMORY_LIMIT_MB.
+	MemoryLimit int64
+	// AllowPaths lets a model that is loaded with these options read and write these files, and all
+	// under these folders. Otherwise it reads only its own folder, and touches only paths that are fed.
+	AllowPaths []string
+	// TrustModel lets a model that is loaded with these options touch any file.
+	TrustModel bool
 }
 
 // withNative calls create with the native form of the options, and returns the error that it sets.
@@ -46,6 +55,14 @@ func (o *SessionOptions) withNative(create func(*C.TF_SessionOptions, *C.TF_Stat
 		}
 		if o.Threads > 0 {
 			C.TN_SessionOptionsSetThreads(native, cIndex(o.Threads))
+		}
+		C.TN_SessionOptionsSetMemoryLimit(native, C.int64_t(o.MemoryLimit))
+		C.TN_SessionOptionsSetTrustModel(native, C.bool(o.TrustModel))
+		for _, path := range o.AllowPaths {
+			if strings.ContainsRune(path, 0) {
+				return errorf(InvalidArgument, "the allowed path %q holds a zero byte", path)
+			}
+			C.TN_SessionOptionsAllowPath(native, texts.add(path))
 		}
 	}
 	return check(func(status *C.TF_Status) { create(native, status) })

@@ -10,6 +10,7 @@
 
 #include "core/autodiff/graph_gradients.h"
 #include "core/autodiff/trace.h"
+#include "core/graph/confinement.h"
 
 namespace tenon::autodiff {
 namespace {
@@ -165,6 +166,11 @@ BodyGradient::BodyGradient(Job& job, const Graph& owner, const FunctionName& fun
     const Value copy =
         builder_.AddArgument(name_of(*original.node), original.dtype(), arguments[i]);
     copier.Replace(original, arguments_.emplace_back(GraphBuilder::OutputOf(copy)));
+    // A path that the caller feeds must still count as fed in the forward function.
+    if (const AttrValue* mark = original.node->op->attrs.Find(kConfinementAttr)) {
+      Node& argument = *arguments_.back().node;
+      argument.op = WithMark(*argument.op, *mark);
+    }
   }
   std::vector<const Node*> nodes;
   for (int id = 0; id < body->graph.num_nodes(); ++id) {

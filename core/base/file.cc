@@ -17,6 +17,7 @@
 
 #include "core/base/error.h"
 #include "core/base/file_changes.h"
+#include "core/base/memory_budget.h"
 
 namespace tenon {
 namespace {
@@ -162,6 +163,8 @@ void File::ReadAt(int64_t offset, size_t bytes, void* to) const {
 }
 
 std::string File::ReadRest() {
+  // A file may be sparse, or a device without an end.
+  MemoryCharge::RequireRoom(Size());
   if (mounted_.source != nullptr) {
     std::string contents(mounted_size_, '\0');
     ReadAt(0, contents.size(), contents.data());
@@ -169,7 +172,10 @@ std::string File::ReadRest() {
   }
   std::string contents(Size() + 1, '\0');  // The spare byte finds the end without growing.
   for (size_t done = 0;;) {
-    if (done == contents.size()) contents.resize(2 * done + BUFSIZ);
+    if (done == contents.size()) {
+      MemoryCharge::RequireRoom(3 * done);
+      contents.resize(2 * done + BUFSIZ);
+    }
     const ssize_t count =
         Uninterrupted([&] { return read(descriptor_, &contents[done], contents.size() - done); });
     if (count < 0) FailWithErrno("read", path_);

@@ -8,6 +8,7 @@
 #include <cstdlib>
 
 #include "core/base/error.h"
+#include "core/base/memory_budget.h"
 #include "core/base/memory_use.h"
 
 namespace tenon {
@@ -66,17 +67,20 @@ void* Map(size_t bytes) {
 
 Memory::Memory(size_t bytes) : size_(bytes) {
   if (bytes == 0) return;
+  MemoryCharge charge(bytes);
   if (bytes < kMaxBytes) {
     data_ = bytes >= kMinMappedBytes ? Map(WholePages(bytes))
                                      : std::aligned_alloc(kAlignment, AlignUp(bytes));
   }
   if (data_ == nullptr) Fail(Code::kResourceExhausted, "cannot allocate ", bytes, " bytes");
   CountBytes(static_cast<int64_t>(bytes));
+  charge.Attach(data_);
 }
 
 Memory::~Memory() {
   if (size_ == 0) return;
   CountBytes(-static_cast<int64_t>(size_));
+  MemoryCharge::Refund(data_, size_);
   if (size_ >= kMinMappedBytes) {
     munmap(data_, WholePages(size_));
   } else {

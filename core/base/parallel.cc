@@ -16,6 +16,8 @@
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>
+
+#include "core/base/memory_budget.h"
 #endif
 
 namespace tenon {
@@ -72,18 +74,20 @@ class Job {
   }
 
   void Work(int worker) noexcept {
+    MemoryScope* own_scope = MemoryScope::Enter(memory_scope_);
     try {
       for (int i = 0; i < threads_; ++i) {
         Share& share = shares_[(worker + i) % threads_];
         const std::atomic_ref<int64_t> next(share.next);
         for (int64_t index; (index = next.fetch_add(1, std::memory_order_relaxed)) < share.end;) {
-          if (failed_.load(std::memory_order_relaxed)) return;
+          if (failed_.load(std::memory_order_relaxed)) break;
           task_(index, worker);
         }
       }
     } catch (...) {
       if (!failed_.exchange(true)) error_ = std::current_exception();
     }
+    MemoryScope::Enter(own_scope);
   }
 
   // Join and full are called under the pool's lock.
@@ -112,6 +116,7 @@ class Job {
   const int threads_;
   int joined_ = 1;
   FunctionRef<void(int64_t, int)> task_;
+  MemoryScope* const memory_scope_ = MemoryScope::Current();
   std::atomic<int> helpers_ = 0;
   std::atomic<bool> failed_ = false;
   std::exception_ptr error_;

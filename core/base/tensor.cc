@@ -8,6 +8,7 @@
 
 #include "core/base/dispatch.h"
 #include "core/base/memory.h"
+#include "core/base/memory_budget.h"
 #include "core/base/memory_use.h"
 
 namespace tenon {
@@ -235,6 +236,7 @@ void Tensor::SetLayout(DType dtype, const Shape& shape) {
 
 void Tensor::AllocateData() {
   DropData();
+  MemoryCharge charge(bytes());
   // The header and the elements share one block; aligned_alloc is several times slower.
   size_t space = bytes() + kAlignment;
   void* block = SpareBlocks::Wants(bytes()) ? spare_blocks.Take(bytes()) : nullptr;
@@ -247,6 +249,7 @@ void Tensor::AllocateData() {
   if (!IsPlain(dtype_)) std::memset(data_, 0, bytes());
   buffer_ = new (block) Buffer{1, dtype_, false, size_, data_, bytes(), nullptr, nullptr};
   CountBytes(static_cast<int64_t>(bytes()));
+  charge.Attach(data_);
 }
 
 void Tensor::Release(Buffer* buffer) noexcept {
@@ -263,6 +266,7 @@ void Tensor::Release(Buffer* buffer) noexcept {
     buffer->deallocator(buffer->data, buffer->bytes, buffer->context);
   } else if (!buffer->adopted) {
     CountBytes(-static_cast<int64_t>(buffer->bytes));
+    MemoryCharge::Refund(buffer->data, buffer->bytes);
     if (SpareBlocks::Wants(buffer->bytes)) return spare_blocks.Put(buffer, buffer->bytes);
   }
   std::free(buffer);

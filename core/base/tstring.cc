@@ -4,6 +4,8 @@
 #include <new>
 #include <utility>
 
+#include "core/base/memory_budget.h"
+
 namespace tenon {
 
 static_assert(sizeof(TString) == 24);
@@ -36,8 +38,10 @@ char* TString::Reset(size_t size) {
     return reinterpret_cast<char*>(this) + 1;
   }
   const size_t capacity = size | 15;
+  MemoryCharge charge(capacity);
   large_ = size >> 61 == 0 ? static_cast<char*>(std::malloc(capacity + 1)) : nullptr;
   if (large_ == nullptr) throw std::bad_alloc();
+  charge.Attach(large_);
   header_ = size << 2 | static_cast<int>(Kind::kLarge);
   capacity_ = capacity;
   large_[size] = '\0';
@@ -45,7 +49,10 @@ char* TString::Reset(size_t size) {
 }
 
 void TString::Clear() {
-  if (kind() == Kind::kLarge) std::free(large_);
+  if (kind() == Kind::kLarge) {
+    MemoryCharge::Refund(large_, capacity_);
+    std::free(large_);
+  }
   header_ = 0;
   capacity_ = 0;
   large_ = nullptr;

@@ -3,10 +3,13 @@
 #include <map>
 #include <mutex>
 
+#include "core/base/memory_budget.h"
 #include "core/base/parallel.h"
 #include "core/base/small_array.h"
 #include "core/eager/context.h"
 #include "core/eager/recorder.h"
+#include "core/graph/confinement.h"
+#include "core/graph/fed_paths.h"
 #include "core/session/runner.h"
 
 namespace tenon::eager {
@@ -42,6 +45,7 @@ struct Callable::State {
   const FunctionName function;
   Graph graph;
   std::shared_ptr<const TypedOp> signature;
+  std::shared_ptr<MemoryBudget> budget;  // That of a model whose function it is, or calls.
 
   std::mutex mutex;
   std::string scope;
@@ -117,6 +121,10 @@ Callable::Callable(std::shared_ptr<Context> context, FunctionLibrary library, Fu
     Fail(Code::kNotFound, "there is no function named '", state_->function.name, "'");
   }
   state_->signature = definition->MakeCall(state_->function.attrs);
+  for (const auto& [name, each] : graph.functions()) {
+    const Confinement* model = ConfinementOf(each->attrs());
+    if (model != nullptr && state_->budget == nullptr) state_->budget = model->budget();
+  }
 }
 
 Callable::~Callable() = default;
@@ -146,7 +154,11 @@ void Callable::Run(Inputs inputs, std::span<Handle> outputs, const RunOptions& o
   for (size_t i = 0; i < inputs.size(); ++i) feeds[i] = &inputs[i]->tensor;
   const SmallArray<Tensor> results(outputs.size());
   const CallScope scope(state_->context->threads());
+  const MemoryScope memory(state_->budget);
+  const FedPaths fed({});  // Some inputs may be a model's captures, so lowering picks among them.
   runner->Run(feeds, true, results, call);
+  for (size_t i = 0; state_->budget != nullptr && i < outputs.size(); ++i)
+    MemoryCharge::HandOver(results[i]);
   for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = Handle(std::move(results[i]));
 }
 

@@ -5,6 +5,7 @@
 
 #include "core/base/device_name.h"
 #include "core/base/log.h"
+#include "core/base/printable.h"
 #include "core/eager/attrs_hash.h"
 #include "core/eager/callable.h"
 #include "core/graph/export.h"
@@ -210,7 +211,7 @@ void Context::RemoveAllFunctions() {
 }
 
 void Context::LogOp(const std::string& name) {
-  const std::string line = StrCat("Executing op ", name, " in device ", kDefaultDevice);
+  const std::string line = StrCat("Executing op ", Printable(name), " in device ", kDefaultDevice);
   if (!SendToLogListeners(line)) std::fprintf(stderr, "%s\n", line.c_str());
 }
 

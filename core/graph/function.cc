@@ -22,6 +22,7 @@ OpDef::Arg ArgFromProto(const proto::OpDef::ArgDef& message) {
 OpDef::Attr AttrFromProto(const proto::OpDef::AttrDef& message) {
   OpDef::Attr attr;
   attr.name = message.name();
+  Require(!IsHiddenAttr(attr.name), "an attribute's name holds a zero byte");
   attr.is_list = message.type().starts_with("list");
   for (int i = 0; i < static_cast<int>(AttrKind::kNone); ++i) {
     const auto kind = static_cast<AttrKind>(i);
@@ -74,6 +75,14 @@ const std::set<std::string>& NamesUsedBy(const Function::Definition& definition,
   return definition.names_used.emplace(std::move(names));
 }
 
+Attrs Visible(const Attrs& attrs) {
+  Attrs visible;
+  for (const auto& [name, value] : attrs.entries()) {
+    if (!IsHiddenAttr(name)) visible.Set(name, value);
+  }
+  return visible;
+}
+
 template <typename Entries>
 void SortByKey(Entries& entries) {
   std::sort(entries.pointer_begin(), entries.pointer_end(),
@@ -119,6 +128,11 @@ Output FunctionBody::FindOriginal(std::string_view name) const {
 
 Function::Function(const proto::FunctionDef& def) {
   const proto::OpDef& message = def.signature();
+  RequireOrdinaryAttrs(def);
+  if (message.attr_size() > kMaxAttrsPerNode) {
+    Fail(Code::kResourceExhausted, "function '", message.name(),
+         "' declares more than the limit of ", kMaxAttrsPerNode, " attributes");
+  }
   const std::shared_ptr<OpDef> signature = NewSignature(message.name());
   for (const auto& arg : message.input_arg()) signature->inputs.push_back(ArgFromProto(arg));
   for (const auto& arg : message.output_arg()) signature->outputs.push_back(ArgFromProto(arg));
@@ -182,7 +196,7 @@ std::shared_ptr<const FunctionBody> Function::Instantiate(const Graph& owner,
     google::protobuf::Arena arena;
     auto& def = *google::protobuf::Arena::CreateMessage<proto::FunctionDef>(&arena);
     Require(def.ParseFromString(definition.serialized), "it is nested too deeply");
-    body = ImportBody(def, owner, *MakeTypedOp(signature(), attrs));
+    body = ImportBody(def, attrs_, owner, *MakeTypedOp(signature(), attrs));
   } catch (Error& error) {
     error.AddContext(StrCat("function '", name(), "'"));
     throw;
@@ -215,7 +229,8 @@ void Function::ToProto(proto::FunctionDef& message) const {
 }
 
 bool Function::IsSameAs(const Function& other) const {
-  if (name() != other.name() || attrs_ != other.attrs_) return false;
+  // Two models may have the same function. The call's confinement then holds within it.
+  if (name() != other.name() || Visible(attrs_) != Visible(other.attrs_)) return false;
   if (definition_ == other.definition_) return true;
   if (!definition_->is_made && definition_->serialized == other.definition_->serialized)
     return true;

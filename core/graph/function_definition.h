@@ -42,8 +42,9 @@ std::shared_ptr<OpDef> NewSignature(std::string name);
 // Older exporters list no control outputs, and TensorFlow runs stateful nodes regardless.
 void AddImplicitEffects(FunctionBody& body);
 
-std::shared_ptr<FunctionBody> ImportBody(const proto::FunctionDef& def, const Graph& owner,
-                                         const TypedOp& call);
+// `attrs` are the function's own, which say whether it is confined.
+std::shared_ptr<FunctionBody> ImportBody(const proto::FunctionDef& def, const Attrs& attrs,
+                                         const Graph& owner, const TypedOp& call);
 // Writes a function that was made, apart from its own attributes.
 void ExportBody(const Function::Definition& definition, proto::FunctionDef& message);
 

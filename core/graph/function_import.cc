@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "core/graph/confinement.h"
 #include "core/graph/function_definition.h"
 #include "core/graph/node_import.h"
 #include "core/graph/proto_convert.h"
@@ -33,14 +34,18 @@ Attrs Substitute(Attrs attrs, const Attrs& values) {
 
 class BodyBuilder {
  public:
-  BodyBuilder(const Graph& owner, const TypedOp& call, FunctionBody& body)
-      : owner_(owner), call_(call), body_(body) {}
+  BodyBuilder(const Attrs& attrs, const Graph& owner, const TypedOp& call, FunctionBody& body)
+      : owner_(owner),
+        call_(call),
+        body_(body),
+        mark_(attrs.Find(kConfinementAttr)),
+        num_own_inputs_(attrs.Has(kOwnInputsAttr) ? attrs.Int(kOwnInputsAttr) : 0) {}
 
   void Build(const proto::FunctionDef& def) {
     std::vector<Node*> nodes;
     for (const proto::NodeDef& node : def.node_def()) {
       nodes.push_back(AddImportedNode(body_.graph, owner_.functions(), node, node.name(),
-                                      Substitute(AttrsOf(node), call_.attrs)));
+                                      Substitute(AttrsOf(node), call_.attrs), mark_, size_));
     }
     AddArguments(def);
     for (int i = 0; i < nodes.size(); ++i) Connect(nodes[i], def.node_def(i));
@@ -55,11 +60,18 @@ class BodyBuilder {
  private:
   void AddArguments(const proto::FunctionDef& def) {
     const OpDef& placeholder = owner_.ops().Get("Placeholder");
+    size_.Add(std::ssize(call_.inputs), 0);
     for (const Port& port : call_.inputs) {
       const std::string& name = call_.def->inputs[port.arg].name;
+      Attrs attrs = {{"dtype", port.dtype}};
+      // The mark says that the caller may feed a path here.
+      if (mark_ != nullptr && NeedsMark(placeholder, attrs) &&
+          port.arg < std::ssize(call_.def->inputs) - num_own_inputs_) {
+        attrs.Set(kConfinementAttr, *mark_);
+      }
       // The colon keeps the name apart from those of the body's nodes.
       Node* node = body_.graph.AddNode(StrCat(name, ":", body_.arguments.size()),
-                                       MakeTypedOp(placeholder, {{"dtype", port.dtype}}));
+                                       MakeTypedOp(placeholder, std::move(attrs)));
       body_.arguments.push_back({node, 0});
       body_.renamed[StrCat(name, ":", arguments_[name].size())] = {node, 0};
       arguments_[name].push_back({node, 0});
@@ -131,7 +143,7 @@ class BodyBuilder {
     } else if (Node* node = GetNode(parsed.node.substr(0, colon)); node->op->def == nullptr) {
       const auto [known, is_new] = unknown_outputs_.emplace(reference, unknown_counts_[node]);
       if (is_new) ++unknown_counts_[node];
-      return outputs.push_back(ImportedOutput(node, known->second));
+      return outputs.push_back(ImportedOutput(node, known->second, size_));
     } else {
       const std::string_view arg = parsed.node.substr(colon + 1);
       const auto& args = node->op->def->outputs;
@@ -154,6 +166,9 @@ class BodyBuilder {
   const Graph& owner_;
   const TypedOp& call_;
   FunctionBody& body_;
+  const AttrValue* const mark_;
+  const int64_t num_own_inputs_;
+  GraphSize size_{"the function"};
   std::unordered_map<std::string_view, std::vector<Output>> arguments_;
   // Without an op's signature, its named outputs are numbered as they are met.
   std::unordered_map<std::string_view, int> unknown_outputs_;
@@ -162,10 +177,10 @@ class BodyBuilder {
 
 }  // namespace
 
-std::shared_ptr<FunctionBody> ImportBody(const proto::FunctionDef& def, const Graph& owner,
-                                         const TypedOp& call) {
+std::shared_ptr<FunctionBody> ImportBody(const proto::FunctionDef& def, const Attrs& attrs,
+                                         const Graph& owner, const TypedOp& call) {
   auto body = std::make_shared<FunctionBody>(owner.ops());
-  BodyBuilder(owner, call, *body).Build(def);
+  BodyBuilder(attrs, owner, call, *body).Build(def);
   return body;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <unordered_set>
 
 #include "core/graph/function.h"
 
@@ -101,7 +102,16 @@ Node* Graph::AddNode(std::string name, std::shared_ptr<const TypedOp> op, std::s
 }
 
 void Graph::RemoveNodesFrom(int first_id) {
-  for (int id = first_id; id < num_nodes(); ++id) Unlink(node(id));
+  // Each source is swept once, however many of the nodes read it.
+  std::unordered_set<Node*> sources;
+  for (int id = first_id; id < num_nodes(); ++id) {
+    for (const Output& input : node(id)->inputs) sources.insert(input.node);
+    sources.insert(node(id)->control_inputs.begin(), node(id)->control_inputs.end());
+  }
+  for (Node* source : sources) {
+    std::erase_if(source->consumers, [&](const Consumer& c) { return c.node->id >= first_id; });
+    std::erase_if(source->control_consumers, [&](const Node* n) { return n->id >= first_id; });
+  }
   for (; num_nodes() > first_id; nodes_.pop_back()) {
     by_name_.erase(nodes_.back()->name);
     facts_.erase(nodes_.back().get());

@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "core/graph/build.h"
+#include "core/graph/confinement.h"
 #include "core/graph/function.h"
 #include "core/graph/node_import.h"
 #include "proto/graph.pb.h"
@@ -23,7 +24,8 @@ class Importer {
         options_(options),
         graph_(graph),
         first_id_(graph.num_nodes()),
-        producer_(def.has_versions() ? def.versions().producer() : def.version()) {}
+        producer_(def.has_versions() ? def.versions().producer() : def.version()),
+        mark_(options.confinement != nullptr ? MarkOf(options.confinement) : AttrValue()) {}
 
   ImportResults Run() {
     GraphTransaction transaction(graph_);
@@ -49,6 +51,8 @@ class Importer {
     const TensorName parsed = ParseTensorName(name);
     return {parsed.node, parsed.index};
   }
+
+  const AttrValue* mark() const { return options_.confinement != nullptr ? &mark_ : nullptr; }
 
   void ReadInputMap() {
     for (const auto& [name, target] : options_.input_map) {
@@ -78,7 +82,9 @@ class Importer {
 
   void AddFunctions() {
     for (const proto::FunctionDef& def : def_.library().function()) {
-      graph_.AddFunction(std::make_shared<const Function>(def));
+      const auto function = std::make_shared<const Function>(def);
+      graph_.AddFunction(mark() != nullptr ? function->WithAttr(kConfinementAttr, mark_)
+                                           : function);
     }
     for (const proto::GradientDef& def : def_.library().gradient()) {
       SetGradient(graph_, def.function_name(), def.gradient_func());
@@ -128,7 +134,7 @@ class Importer {
     }
     for (const proto::NodeDef& def : def_.node()) {
       Node* node = AddImportedNode(graph_, graph_.functions(), def, NewName(def.name(), prefix),
-                                   AdjustedAttrs(def, prefix));
+                                   AdjustedAttrs(def, prefix), mark(), size_);
       if (node->device.empty()) node->device = options_.default_device;
       nodes_[def.name()] = node;
     }
@@ -184,7 +190,7 @@ class Importer {
       return existing;
     }
     if (key.second == TensorName::kControl) return {found->second, key.second};
-    return ImportedOutput(found->second, key.second);
+    return ImportedOutput(found->second, key.second, size_);
   }
 
   void Connect(Node* node, const proto::NodeDef& def) {
@@ -240,6 +246,8 @@ class Importer {
   Graph& graph_;
   const int first_id_;
   const int producer_;
+  const AttrValue mark_;
+  GraphSize size_{"the graph"};
   std::map<Key, Output> input_map_;
   std::vector<Key> used_inputs_;
   std::unordered_map<std::string_view, std::string> new_names_;
@@ -256,11 +264,13 @@ ImportResults ImportGraphDef(const proto::GraphDef& def, const ImportOptions& op
 
 ImportResults ImportSerializedGraphDef(std::string_view bytes, const ImportOptions& options,
                                        Graph& graph) {
+  RequireFewNodesInGraphDef(bytes);
   google::protobuf::Arena arena;
   auto& def = *google::protobuf::Arena::CreateMessage<proto::GraphDef>(&arena);
   Require(
       bytes.size() <= INT_MAX && def.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())),
-      "the ", bytes.size(), " bytes given are not a binary GraphDef, or are cut short");
+      "the ", bytes.size(),
+      " bytes given are not a binary GraphDef, are cut short, or nest messages more than 100 deep");
   return ImportGraphDef(def, options, graph);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -8,6 +9,8 @@
 #include "core/graph/graph.h"
 
 namespace tenon {
+
+class Confinement;
 
 namespace proto {
 class GraphDef;
@@ -30,6 +33,8 @@ struct ImportOptions {
   std::vector<Node*> control_dependencies;
   std::vector<std::string> return_outputs;
   std::vector<std::string> return_nodes;
+  // Unless it is null, it holds for the nodes and functions.
+  std::shared_ptr<Confinement> confinement;
 };
 
 struct ImportResults {

@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "core/graph/confinement.h"
+#include "core/graph/limits.h"
 #include "core/graph/proto_convert.h"
 
 namespace tenon {
@@ -30,8 +32,20 @@ std::string SerializeMessage(const Message& message) {
 
 // These take any message with a map named `attr`.
 template <typename Message>
+void RequireOrdinaryAttrs(const Message& message) {
+  if (message.attr_size() > kMaxAttrsPerNode) {
+    Fail(Code::kResourceExhausted, "it has more than the limit of ", kMaxAttrsPerNode,
+         " attributes");
+  }
+  for (const auto& entry : message.attr()) {
+    Require(!IsHiddenAttr(entry.key()), "an attribute's name holds a zero byte");
+  }
+}
+
+template <typename Message>
 void AttrsToProto(const Attrs& attrs, Message& message) {
   for (const auto& [name, value] : attrs.entries()) {
+    if (IsHiddenAttr(name)) continue;
     auto& entry = *message.add_attr();
     entry.set_key(name);
     ToProto(value, *entry.mutable_value());

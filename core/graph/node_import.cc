@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "core/graph/confinement.h"
 #include "core/graph/function.h"
 #include "core/graph/inference.h"
+#include "core/graph/messages.h"
 #include "core/graph/proto_convert.h"
 #include "proto/graph.pb.h"
 
@@ -16,11 +18,14 @@ constexpr int kMaxUnknownOutputs = 1 << 16;
 TypedOp& UnknownOp(Node& node) { return const_cast<TypedOp&>(*node.op); }
 
 std::shared_ptr<const TypedOp> ImportedOp(const OpTable& ops, const FunctionLibrary& library,
-                                          const std::string& name, Attrs attrs) {
+                                          const std::string& name, Attrs attrs,
+                                          const AttrValue* mark) {
   if (const auto function = library.find(name); function != library.end()) {
+    if (mark != nullptr) attrs.Set(kConfinementAttr, *mark);
     return function->second->MakeCall(std::move(attrs));
   }
   if (const OpDef* def = name.starts_with('_') ? nullptr : ops.Find(name)) {
+    if (mark != nullptr && NeedsMark(*def, attrs)) attrs.Set(kConfinementAttr, *mark);
     return MakeTypedOp(*def, std::move(attrs));
   }
   auto unknown = std::make_shared<TypedOp>(name, nullptr, std::move(attrs));
@@ -49,6 +54,12 @@ void ReadHints(const proto::NodeDef& def, Node& node) {
 }  // namespace
 
 Attrs AttrsOf(const proto::NodeDef& def) {
+  try {
+    RequireOrdinaryAttrs(def);
+  } catch (Error& error) {
+    error.AddContext(StrCat("node '", def.name(), "'"));
+    throw;
+  }
   Attrs attrs;
   for (const proto::AttrEntry& entry : def.attr()) {
     try {
@@ -62,23 +73,25 @@ Attrs AttrsOf(const proto::NodeDef& def) {
 }
 
 Node* AddImportedNode(Graph& graph, const FunctionLibrary& library, const proto::NodeDef& def,
-                      std::string name, Attrs attrs) {
+                      std::string name, Attrs attrs, const AttrValue* mark, GraphSize& size) {
   Require(!def.op().empty(), "node '", def.name(), "' has no op");
   std::shared_ptr<const TypedOp> op;
   try {
-    op = ImportedOp(graph.ops(), library, def.op(), std::move(attrs));
+    op = ImportedOp(graph.ops(), library, def.op(), std::move(attrs), mark);
   } catch (Error& error) {
     error.AddContext(StrCat("node '", def.name(), "' (", def.op(), ")"));
     throw;
   }
+  size.Add(1, std::ssize(op->inputs) + std::ssize(op->outputs));
   Node* node = graph.AddNode(std::move(name), std::move(op), def.device());
   node->full_type = FullTypeOf(def);
   ReadHints(def, *node);
   return node;
 }
 
-Output ImportedOutput(Node* node, int index) {
+Output ImportedOutput(Node* node, int index, GraphSize& size) {
   if (node->op->def == nullptr && index >= node->num_outputs() && index < kMaxUnknownOutputs) {
+    size.Add(0, index + 1 - node->num_outputs());
     UnknownOp(*node).outputs.resize(index + 1);
   }
   Require(index >= 0 && index < node->num_outputs(), "it reads output ", index, " of '", node->name,

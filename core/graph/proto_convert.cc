@@ -119,6 +119,7 @@ bool ShouldDefer(const proto::TensorProto& message) {
 }
 
 FunctionName FunctionFromProto(const proto::NameAttrList& message) {
+  RequireOrdinaryAttrs(message);
   FunctionName function{message.name(), {}};
   for (const auto& entry : message.attr())
     function.attrs.Set(entry.key(), FromProto(entry.value()));

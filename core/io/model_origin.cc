@@ -13,7 +13,9 @@ namespace {
 // replaced, and takes no memory. Past both limits only the path is kept.
 constexpr int64_t kMaxKeptBytes = 256 << 10;
 constexpr int kMaxKeptOpen = 16;
-constexpr int kMaxDepth = 8;  // Symbolic links can form a loop.
+// Symbolic links can form loops, or lead to the whole disk.
+constexpr int kMaxDepth = 8;
+constexpr int kMaxEntries = 50'000;
 
 void RequireUnchanged(const ModelFile& file) {
   if (file.open->ModifiedNanos() == file.modified_nanos) return;
@@ -67,12 +69,24 @@ ModelOrigin::ModelOrigin(const std::string& directory, const SavedModelFile& fil
   }
 }
 
+void ModelOrigin::RequireSavable() const {
+  if (entries_seen_ > kMaxEntries) {
+    Fail(Code::kResourceExhausted, "the model's assets are more than the limit of ", kMaxEntries,
+         " files and folders");
+  }
+  for (const ModelFile& file : files_) {
+    Require(StrCat(file.name, "/").find("/../") == std::string::npos,
+            "an asset's name must be a path within assets/, but is '", file.name, "'");
+  }
+}
+
 std::string ModelOrigin::ReadMetaGraph() const {
   const SavedModelFile file(files_.front().path, files_.front().Read());
   return std::string(file.MetaGraphBytes(meta_graph_index_));
 }
 
 void ModelOrigin::Keep(const std::string& directory, const std::string& name, int depth) {
+  if (++entries_seen_ > kMaxEntries) return;
   const std::string path = JoinPath(directory, name);
   if (IsDirectory(path)) {
     if (depth == kMaxDepth) return;

@@ -36,6 +36,8 @@ class ModelOrigin {
 
   // saved_model.pb or saved_model.pbtxt first, and then assets and the like.
   const std::vector<ModelFile>& files() const { return files_; }
+  // Throws unless they are all there, and their names keep within a directory.
+  void RequireSavable() const;
   size_t meta_graph_index() const { return meta_graph_index_; }
   // The loaded MetaGraphDef, serialised.
   std::string ReadMetaGraph() const;
@@ -52,6 +54,7 @@ class ModelOrigin {
   std::vector<ModelFile> files_;
   int64_t kept_bytes_ = 0;
   int kept_open_ = 0;
+  int entries_seen_ = 0;
   size_t meta_graph_index_;
   proto::SaverDef saver_;
   std::mutex checkpoint_mutex_;

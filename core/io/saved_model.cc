@@ -5,7 +5,10 @@
 #include <set>
 
 #include "core/base/file.h"
+#include "core/base/memory_budget.h"
+#include "core/graph/confinement.h"
 #include "core/graph/import.h"
+#include "core/graph/limits.h"
 #include "core/graph/proto_convert.h"
 #include "core/graph/variable.h"
 #include "core/io/bundle_format.h"
@@ -141,6 +144,10 @@ std::vector<proto::AssetFileDef> ReadAssets(const proto::MetaGraphDef& meta_grap
   return assets;
 }
 
+std::string AssetPath(const std::string& directory, const proto::AssetFileDef& asset) {
+  return JoinPath(JoinPath(directory, "assets"), asset.filename());
+}
+
 Node* FindOp(const Graph& graph, std::string_view name) {
   Node* node = graph.FindNode(name.substr(0, name.find(':')));
   if (node == nullptr) Fail(Code::kNotFound, "the graph has no node named '", name, "'");
@@ -158,12 +165,12 @@ Setup ReadSetup(const proto::MetaGraphDef& meta_graph, const std::string& direct
   if (const std::string name = InitOpName(meta_graph); !name.empty()) {
     setup.init = FindOp(graph, name);
   }
+  std::set<std::pair<int, int>> seen;
   for (const proto::AssetFileDef& asset : ReadAssets(meta_graph)) {
     const Output constant = graph.FindOutput(asset.tensor_info().name());
-    if (std::ranges::find(setup.assets, constant) != setup.assets.end()) continue;
+    if (!seen.emplace(constant.node->id, constant.index).second) continue;
     setup.assets.push_back(constant);
-    setup.asset_paths.push_back(
-        Tensor::String(JoinPath(JoinPath(directory, "assets"), asset.filename())));
+    setup.asset_paths.push_back(Tensor::String(AssetPath(directory, asset)));
   }
   return setup;
 }
@@ -180,6 +187,7 @@ Setup Import(const std::string& directory, std::span<const std::string> tags, Gr
   {
     const SavedModelFile file(directory);
     const size_t index = FindMetaGraph(file, tags);
+    RequireFewNodesInMetaGraph(file.MetaGraphBytes(index));
     file.ParseMetaGraph(index, meta_graph);
     if (meta_graph_def != nullptr) *meta_graph_def = file.MetaGraphBytes(index);
     path = file.path();
@@ -190,7 +198,14 @@ Setup Import(const std::string& directory, std::span<const std::string> tags, Gr
   }
   try {
     model.signatures = ReadSignatures(meta_graph);
-    ImportGraphDef(meta_graph.graph_def(), {}, graph);
+    if (model.confinement != nullptr) {
+      for (const proto::AssetFileDef& asset : ReadAssets(meta_graph)) {
+        model.confinement->AddAsset(AssetPath(directory, asset));
+      }
+    }
+    ImportOptions options;
+    options.confinement = model.confinement;
+    ImportGraphDef(meta_graph.graph_def(), options, graph);
     Setup setup = ReadSetup(meta_graph, directory, graph);
     for (Node* target : {setup.restore, setup.init}) {
       if (target != nullptr) model.setup_targets.push_back(target);
@@ -259,19 +274,11 @@ struct EarlierValue {
   Variable::Watched before;
 };
 
-bool IsInitialized(Session& session, const Output& variable) try {
-  Tensor value;
-  session.Run({.fetches = {&variable, 1}}, {}, {&value, 1}, {.once = true});
-  return value.dtype() != DType::kResource || value.object<Variable>().is_initialized();
-} catch (const Error&) {
-  return false;  // Fetching a reference variable reads it.
-}
-
 // Whether the graph has variables, and none of them has a value.
 bool LacksWeights(Session& session) {
   const std::vector<Output> variables = VariableNodes(*session.graph());
   return !variables.empty() && std::ranges::none_of(variables, [&](const Output& variable) {
-    return IsInitialized(session, variable);
+    return session.HandleOf(*variable.node).object<Variable>().is_initialized();
   });
 }
 
@@ -287,12 +294,21 @@ const Signature& SavedModel::FindSignature(std::string_view key) const {
        keys.empty() ? "none" : Listed(keys));
 }
 
+std::shared_ptr<Confinement> Confine(const std::string& directory, const SessionOptions& options) {
+  return std::make_shared<Confinement>(
+      directory, Confinement::Options{options.allowed_paths, options.trusts_model},
+      MemoryBudget::Of(options.memory_limit));
+}
+
 SavedModel LoadSavedModel(const std::string& directory, std::span<const std::string> tags,
                           const SessionOptions& options, const std::shared_ptr<Graph>& graph,
                           std::string* meta_graph_def, const RunOptions& run_options) {
   SavedModel model;
+  model.confinement = Confine(directory, options);
+  const std::shared_ptr<MemoryBudget> budget = model.confinement->budget();
+  const MemoryScope memory(budget);
   const Setup setup = Import(directory, tags, *graph, model, meta_graph_def, /*keep_origin=*/true);
-  model.session = std::make_unique<Session>(graph, options);
+  model.session = std::make_unique<Session>(graph, options, budget);
   model.restorer = RestorerOf(setup);
   const std::string prefix = JoinPath(directory, "variables/variables");
   const bool has_checkpoint = PathExists(BundleIndexPath(prefix));
@@ -313,12 +329,15 @@ SavedModel LoadSavedModel(const std::string& directory, std::span<const std::str
     Fail(Code::kNotFound, "the model has variables, but '", BundleIndexPath(prefix),
          "' is missing");
   }
+  model.confinement->FinishLoading();
   return model;
 }
 
 SavedModel ImportSavedModel(const std::string& directory, std::span<const std::string> tags,
                             Graph& graph) {
   SavedModel model;
+  const std::shared_ptr<MemoryBudget> budget = MemoryBudget::Of(0);
+  const MemoryScope memory(budget);
   Import(directory, tags, graph, model, nullptr, /*keep_origin=*/false);
   return model;
 }

@@ -35,6 +35,7 @@ struct Signature {
   std::vector<TensorInfo> outputs;
 };
 
+class Confinement;
 class ModelOrigin;
 struct ModelRestorer;
 
@@ -49,7 +50,11 @@ struct SavedModel {
   std::vector<Signature> signatures;
   std::shared_ptr<ModelOrigin> origin;  // What saving it again needs. Null from ImportSavedModel.
   std::shared_ptr<ModelRestorer> restorer;  // Null too if the model has no restore op.
+  std::shared_ptr<Confinement> confinement;
 };
+
+// The rules for the model in `directory`, which is about to be loaded.
+std::shared_ptr<Confinement> Confine(const std::string& directory, const SessionOptions& options);
 
 // Imports the MetaGraph that has exactly `tags` into `graph`, restores its variables and runs its
 // init op. If there is no such MetaGraph, throws NOT_FOUND and lists the tag sets. Unless it is

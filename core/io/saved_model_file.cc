@@ -21,7 +21,9 @@ void Merge(std::string_view bytes, pb::Message& message) {
   const pb::LogSilencer silence;
   pb::io::CodedInputStream in(reinterpret_cast<const uint8_t*>(bytes.data()),
                               static_cast<int>(bytes.size()));
-  if (!message.MergeFromCodedStream(&in)) Fail(Code::kDataLoss, "a MetaGraph does not parse");
+  if (!message.MergeFromCodedStream(&in))
+    Fail(Code::kDataLoss, "a MetaGraph does not parse, or nests messages more than ",
+         kTextDepthLimit, " deep");
 }
 
 class FirstError final : public pb::io::ErrorCollector {

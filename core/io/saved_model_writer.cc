@@ -158,6 +158,7 @@ void SaveAgain(Session& session, const SavedModel& model, const std::string& dir
          "only a session that was loaded from a SavedModel can be saved");
   }
   ModelOrigin& origin = *model.origin;
+  origin.RequireSavable();
   WriteModel(directory, origin.files(), [&](const std::string& prefix) {
     if (origin.saver().save_tensor_name().empty()) return;
     if (!origin.may_have_other_keys()) return RunSaver(session, origin.saver(), prefix);

@@ -11,6 +11,8 @@ namespace {
 
 // Folding may turn small constants into one of this size, but no larger.
 constexpr size_t kMaxFoldedGrowth = 1 << 20;
+// Of the instructions with the same op and inputs. Comparing with them all would be quadratic.
+constexpr int kMaxCandidates = 32;
 
 size_t HashOf(const TypedOp& op, std::span<const Edge> inputs) {
   size_t hash = std::hash<const void*>()(op.def);
@@ -66,7 +68,8 @@ std::vector<Edge> Emitter::Apply(const std::shared_ptr<const TypedOp>& op, std::
   for (const Edge& input : inputs) Unite(guards, input.guards);
   const bool is_reusable = effect == Effect::kPure && !inputs.empty() && !pinned;
   const size_t hash = HashOf(*op, inputs);
-  for (auto [at, end] = pure_instrs_.equal_range(hash); is_reusable && at != end; ++at) {
+  auto at = is_reusable ? pure_instrs_.find(hash) : pure_instrs_.end();
+  for (int i = 0; i < kMaxCandidates && at != pure_instrs_.end() && at->first == hash; ++i, ++at) {
     const Instr& earlier = *at->second;
     if (earlier.guards == guards && ComputesTheSame(*earlier.op, *op) &&
         std::ranges::equal(earlier.inputs, inputs, {}, {}, &Edge::value)) {

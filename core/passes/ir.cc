@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "core/base/printable.h"
 #include "core/graph/inference.h"
 #include "core/ops/builtin.h"
 
@@ -10,6 +11,7 @@ namespace tenon {
 namespace {
 
 constexpr size_t kMaxInternedBytes = 64;
+constexpr int kNearPlaces = 32;
 
 // The guards of `last` and of the instructions that lead to it from `inputs`.
 std::vector<Instr*> GuardsBetween(const std::vector<Value*>& inputs, Instr* last) {
@@ -59,11 +61,13 @@ Value* Body::AddParam(DType dtype, const Shape& shape) {
 }
 
 void Body::AddResult(Value* value) {
+  NotePlace(nullptr, value, static_cast<int>(results_.size()));
   results_.push_back(value);
   if (value != nullptr) value->is_result = true;
 }
 
 void Body::SetResult(int index, Value* value) {
+  NotePlace(nullptr, value, index);
   results_[index] = value;
   value->is_result = true;
 }
@@ -147,16 +151,34 @@ void Body::Redirect(Instr* from, Instr* to) {
 
 void Body::ReplaceUses(Value* from, Value* to) {
   for (Instr* user : std::exchange(from->users, {})) {
-    *std::ranges::find(user->inputs, from) = to;
+    const int index = TakePlace(user, from);
+    NotePlace(user, to, index);
+    user->inputs[index] = to;
     to->users.push_back(user);
   }
-  if (std::exchange(from->is_result, false)) {
-    std::ranges::replace(results_, from, to);
-    to->is_result = true;
+  if (from == to || !std::exchange(from->is_result, false)) return;
+  for (int index = 0; (index = TakePlace(nullptr, from)) >= 0;) SetResult(index, to);
+  to->is_result = true;
+}
+
+void Body::NotePlace(const Instr* user, const Value* value, int index) {
+  if (index >= kNearPlaces) far_places_.emplace(std::pair(user, value), index);
+}
+
+int Body::TakePlace(const Instr* user, const Value* value) {
+  const std::vector<Value*>& values = user != nullptr ? user->inputs : results_;
+  for (int index = 0; index < kNearPlaces && index < std::ssize(values); ++index) {
+    if (values[index] == value) return index;
   }
+  while (const auto place = far_places_.extract(std::pair(user, value))) {
+    const int index = place.mapped();
+    if (index < std::ssize(values) && values[index] == value) return index;
+  }
+  return -1;
 }
 
 void Body::AddInput(Instr* instr, Value* input) {
+  NotePlace(instr, input, static_cast<int>(instr->inputs.size()));
   instr->inputs.push_back(input);
   input->users.push_back(instr);
   instr->may_be_dead |= input->may_be_dead();
@@ -165,6 +187,7 @@ void Body::AddInput(Instr* instr, Value* input) {
 void Body::SetInput(Instr* instr, int index, Value* input) {
   std::vector<Instr*>& users = instr->inputs[index]->users;
   users.erase(std::ranges::find(users, instr));
+  NotePlace(instr, input, index);
   instr->inputs[index] = input;
   input->users.push_back(instr);
   instr->may_be_dead |= input->may_be_dead();
@@ -212,7 +235,7 @@ void AppendTo(std::string& out, const Body& body) {
   out += "params";
   append_values(body.params());
   for (const Instr& instr : body.instrs()) {
-    out += StrCat("\n", instr.op->name);
+    out += StrCat("\n", Printable(instr.op->name));
     if (const AttrValue* gpu = instr.attrs().Find("_gpu"); gpu != nullptr && gpu->Int() >= 0) {
       out += StrCat("@GPU", gpu->Int());
     }

@@ -5,6 +5,7 @@
 #include <deque>
 #include <initializer_list>
 #include <list>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -132,11 +133,17 @@ class Body {
   void RemoveUnused();
 
  private:
+  // `user` is null for the results. TakePlace gives one place where it has `value`, or -1.
+  void NotePlace(const Instr* user, const Value* value, int index);
+  int TakePlace(const Instr* user, const Value* value);
+
   std::list<Instr> instrs_;
   std::deque<Value> values_;
   std::vector<Value*> params_;
   std::vector<Value*> results_;
   std::unordered_map<std::string, Value*> constants_;
+  // Where values lie far down a list, which would be quadratic to search. Some may have left.
+  std::multimap<std::pair<const Instr*, const Value*>, int> far_places_;
 };
 
 // All the bodies of one run. The first is the top level.

@@ -5,19 +5,23 @@
 #include <map>
 
 #include "core/autodiff/call_gradients.h"
+#include "core/graph/confinement.h"
 #include "core/graph/function.h"
+#include "core/graph/limits.h"
+#include "core/ops/builtin.h"
 #include "core/ops/state/session_tensors.h"
 #include "core/passes/branch.h"
 #include "core/passes/emitter.h"
+#include "core/passes/inlined_size.h"
 #include "core/passes/schedule.h"
 
 namespace tenon {
 namespace {
 
-// Far above what real models need. The first bounds the native stack, and the second the growth of
-// functions that call each other repeatedly.
-constexpr int kMaxFunctionDepth = 100;
-constexpr int64_t kMaxNodes = 4'000'000;
+// Once a run has this many nodes, it is worth finding out how many it would come to.
+constexpr int64_t kNodesBeforeMeasuring = 50'000;
+// Inlining repeats the names of all enclosing calls, so this much of a name counts as a port.
+constexpr int64_t kNameBytesPerPort = 256;
 
 // What all the bodies of one module share.
 struct Context {
@@ -28,7 +32,11 @@ struct Context {
   const device::Placement* placement;
   std::vector<std::string> call_stack = {};
   std::map<std::string, Body*> recursive_bodies = {};
-  int64_t nodes_lowered = 0;
+  GraphSize size{kInlinedRun};
+  std::span<const ScheduleItem> unmeasured_top_level = {};
+  // The mark of the model whose call is being lowered, or null.
+  const AttrValue* mark = nullptr;
+  int64_t confined_kernels = 0;
   // Each is the one before, with the functions that a SymbolicGradient stands for.
   std::list<Graph> extended_owners = {};
 };
@@ -84,7 +92,11 @@ class GraphLowering {
     for (size_t i = 0; i < feeds.size(); ++i)
       nodes_[feeds[i].node->id].fed[feeds[i].index] = fed[i];
     for (const Node* target : targets) nodes_[target->id].is_target = true;
-    for (const ScheduleItem& item : Schedule(graph_, feeds, fetches, targets)) {
+    const std::vector<ScheduleItem> items = Schedule(graph_, feeds, fetches, targets);
+    if (context_.call_stack.empty()) context_.unmeasured_top_level = items;
+    // A call costs time for each of its function's nodes, needed or not.
+    Count(context_.call_stack.empty() ? std::ssize(items) : graph_.num_nodes());
+    for (const ScheduleItem& item : items) {
       try {
         int& device = emitter_.body().device;
         const int outer_device = std::exchange(device, DeviceOf(*item.node, device));
@@ -151,11 +163,17 @@ class GraphLowering {
     }
   }
 
+  void Count(int64_t nodes) {
+    context_.size.Add(nodes, 0);
+    if (context_.size.nodes() < kNodesBeforeMeasuring) return;
+    RequireSmallOnceInlined(*context_.owner, std::exchange(context_.unmeasured_top_level, {}));
+  }
+
   void LowerItem(const ScheduleItem& item) {
-    if (++context_.nodes_lowered > kMaxNodes) {
-      Fail(Code::kResourceExhausted, "the run has more than ", kMaxNodes, " nodes once inlined");
-    }
     const Node& node = *item.node;
+    const int64_t name_bytes = std::ssize(prefix_) + std::ssize(node.name);
+    context_.size.Add(
+        0, std::ssize(node.inputs) + node.num_outputs() + name_bytes / kNameBytesPerPort);
     if (item.kind == ScheduleItem::Kind::kNode) return LowerNode(node);
     const bool begins = item.kind == ScheduleItem::Kind::kLoopBegin;
     const auto marker =
@@ -230,11 +248,20 @@ class GraphLowering {
     if (routing == "Enter") return LowerEnter(site);
     if (routing == "Exit") return OutputsOf(*AppendCarrier(site, Routing::kExit));
     if (routing == "NextIteration") return LowerNextIteration(site);
+    // Whatever a model calls is confined as the model is.
+    const AttrValue* outer_mark = context_.mark;
+    if (outer_mark == nullptr) context_.mark = op.attrs.Find(kConfinementAttr);
+    std::vector<Edge> outputs = LowerCaller(site, routing);
+    context_.mark = outer_mark;
+    return outputs;
+  }
+
+  std::vector<Edge> LowerCaller(Site& site, std::string_view routing) {
     if (routing.ends_with("While")) return LowerWhile(site);
     if (routing.ends_with("If")) return LowerBranches(site, Routing::kIf);
     if (routing.ends_with("Case")) return LowerBranches(site, Routing::kCase);
     if (routing == "SymbolicGradient") return LowerSymbolicGradient(site);
-    return LowerCall(site, CalledFunctions(op).front(), 0);
+    return LowerCall(site, CalledFunctions(*site.node.op).front(), 0);
   }
 
   std::vector<Edge> LowerSymbolicGradient(Site& site) {
@@ -258,8 +285,13 @@ class GraphLowering {
   }
 
   std::vector<Edge> LowerKernel(Site& site, bool is_target) {
+    std::shared_ptr<const TypedOp> kernel = KernelOp(site.node);
+    if (MayTouchFiles(*kernel->def)) {
+      if (context_.mark != nullptr) kernel = WithMark(*kernel, *context_.mark);
+      if (kernel->attrs.Has(kConfinementAttr)) ++context_.confined_kernels;
+    }
     std::vector<Edge> outputs =
-        emitter_.Apply(KernelOp(site.node), site.name, site.inputs, site.guards, is_target);
+        emitter_.Apply(kernel, site.name, site.inputs, site.guards, is_target);
     // An assignment passes on the reference that it was given. Saying so keeps its variable known.
     const TypedOp& op = *site.node.op;
     if (outputs.size() == 1 && op.outputs[0].is_ref && !op.inputs.empty() && op.inputs[0].is_ref) {
@@ -388,12 +420,31 @@ class GraphLowering {
     if (context_.call_stack.size() >= kMaxFunctionDepth) {
       Fail(Code::kResourceExhausted, "functions are nested more than ", kMaxFunctionDepth, " deep");
     }
+    const std::vector<Instr*> notes = NoteFedPaths(emitter, body, prefix, arguments);
+    const int64_t confined_before = context_.confined_kernels;
     context_.call_stack.push_back(function.name);
     std::vector<Edge> results =
         GraphLowering(context_, emitter, body.graph, std::move(prefix), std::move(guards))
             .Run(body.arguments, arguments, body.results, body.effects);
     context_.call_stack.pop_back();
+    for (Instr* note : notes) note->pinned = context_.confined_kernels > confined_before;
     return results;
+  }
+
+  // The strings that the caller's own node passes to a model's function count as fed. These steps
+  // say so, and are dropped unless they are pinned.
+  std::vector<Instr*> NoteFedPaths(Emitter& emitter, const FunctionBody& body,
+                                   const std::string& name, std::span<const Edge> arguments) const {
+    std::vector<Instr*> notes;
+    for (size_t i = 0; context_.mark == nullptr && i < arguments.size(); ++i) {
+      const Output& argument = body.arguments[i];
+      if (argument.dtype() != DType::kString || !argument.node->op->attrs.Has(kConfinementAttr)) {
+        continue;
+      }
+      notes.push_back(emitter.Append(MakeTypedOp(BuiltinOps().Get("_NoteFedPaths"), {}), name,
+                                     Routing::kKernel, arguments.subspan(i, 1), {}));
+    }
+    return notes;
   }
 
   // Fills a body of its own. `known` has, per argument, the caller's value if its facts hold on

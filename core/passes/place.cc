@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "core/base/log.h"
+#include "core/base/printable.h"
 #include "core/device_ops/device_ops.h"
 #include "core/ops/state/session_tensors.h"
 
@@ -131,7 +132,7 @@ class Placer {
 
   void Log(const Instr& instr, int device) const {
     const std::string line =
-        StrCat(instr.name, ": (", instr.op->name, "): ", placement_.NameOf(device));
+        Printable(StrCat(instr.name, ": (", instr.op->name, "): ", placement_.NameOf(device)));
     if (!SendToLogListeners(line)) std::fprintf(stderr, "%s\n", line.c_str());
   }
 

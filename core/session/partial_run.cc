@@ -4,6 +4,7 @@
 
 #include "core/device/call_streams.h"
 #include "core/device/residence.h"
+#include "core/graph/fed_paths.h"
 #include "core/passes/schedule.h"
 #include "core/session/runner.h"
 
@@ -85,8 +86,13 @@ void PartialRun::Continue(const RunRequest& request, Feeds values, std::span<Ten
   try {
     // The caller may change or delete its tensors before the steps that read them run.
     for (size_t i = 0; i < feeds.size(); ++i) {
-      frame.ShareParam(feeds[i], device::IsOnDevice(*values[i]) ? *values[i] : values[i]->Clone());
+      const Tensor value = device::IsOnDevice(*values[i]) ? *values[i] : values[i]->Clone();
+      frame.ShareParam(feeds[i], value);
+      if (value.dtype() == DType::kString) fed_strings_.push_back(value);
     }
+    std::vector<const Tensor*> strings;
+    for (const Tensor& each : fed_strings_) strings.push_back(&each);
+    const FedPaths fed_paths(strings);
     device::WithStreams([&] { RunSteps(wanted, call); });
     for (size_t i = 0; i < fetches.size(); ++i) {
       frame.TakeResult(fetches[i], results[i]);

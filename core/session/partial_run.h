@@ -45,6 +45,7 @@ class PartialRun {
   std::mutex mutex_;
   std::unique_ptr<CallFrame> held_;
   std::vector<bool> fed_;
+  std::vector<Tensor> fed_strings_;
   std::vector<bool> fetched_;
   std::vector<bool> has_run_;  // Per step.
   std::atomic<bool> is_over_ = false;

@@ -12,7 +12,9 @@
 #include <mutex>
 #include <thread>
 
+#include "core/base/memory_budget.h"
 #include "core/base/parallel.h"
+#include "core/graph/fed_paths.h"
 #include "core/ops/state/session_tensors.h"
 #include "core/session/partial_run.h"
 #include "core/session/runner.h"
@@ -149,6 +151,7 @@ void WithHandlesResolved(const SessionTensors& store, Feeds values, Run run) {
 void MakeExclusive(std::span<Tensor> results) {
   for (Tensor& result : results) {
     if (!result.is_exclusive()) result = result.Clone();
+    if (MemoryBudget::AnyExists()) MemoryCharge::HandOver(result);
   }
 }
 
@@ -214,6 +217,7 @@ struct Session::State {
 
   SessionOptions options;
   device::Placement placement;
+  std::shared_ptr<MemoryBudget> budget;
   std::atomic<bool> closed = false;
   std::atomic<bool> abandoned = false;
   std::mutex close_mutex;
@@ -248,11 +252,13 @@ void Session::State::Close() {
   resources.reset();
 }
 
-Session::Session(std::shared_ptr<Graph> graph, const SessionOptions& options)
+Session::Session(std::shared_ptr<Graph> graph, const SessionOptions& options,
+                 std::shared_ptr<MemoryBudget> budget)
     : graph_(std::move(graph)), state_(std::make_shared<State>()) {
   state_->options = options;
   state_->options.optimize = options.ShouldOptimize();
   state_->placement = options.FindDevices();
+  state_->budget = budget != nullptr ? std::move(budget) : MemoryBudget::Of(options.memory_limit);
   OpenSessions& open = OpenSessions::Get();
   const std::lock_guard lock(open.mutex);
   open.closers[state_.get()] = [state = state_] { state->Close(); };
@@ -276,7 +282,9 @@ void Session::Run(const RunRequest& request, std::span<const Tensor* const> valu
   CheckCounts(request, values, results);
   const Call call = state.StartCall(options);
   const CallScope scope(state.options.threads);
+  const MemoryScope memory(state.budget);
   WithHandlesResolved(state.tensors, values, [&](Feeds feeds, bool shares_feeds) {
+    const FedPaths fed(feeds);
     const Runner::Options how{.optimize = state.options.optimize && !options.once,
                               .placement = state.PlacementIfActive()};
     if (options.once) {
@@ -329,6 +337,7 @@ void Session::ContinuePartialRun(std::string_view handle, const RunRequest& requ
     run = found->second.run;
   }
   const CallScope scope(state.options.threads);
+  const MemoryScope memory(state.budget);
   try {
     WithHandlesResolved(state.tensors, values, [&](Feeds feeds, bool) {
       run->Continue(request, feeds, results, state.StartCall({}));

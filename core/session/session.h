@@ -14,6 +14,8 @@
 
 namespace tenon {
 
+class MemoryBudget;
+
 struct SessionOptions {
   // Reads a serialised ConfigProto. Throws INVALID_ARGUMENT if it does not parse.
   void ApplyConfigProto(std::string_view bytes);
@@ -32,6 +34,10 @@ struct SessionOptions {
   // False runs the graph as written: no folding, fusion, reuse of weights or planned memory.
   // Setting the environment variable TENON_OPTIMIZE to 0 does the same for every session.
   bool optimize = true;
+  int64_t memory_limit = 0;  // In bytes. 0 leaves it to TENON_MEMORY_LIMIT_MB.
+  // For loading a SavedModel; see Confinement.
+  std::vector<std::string> allowed_paths;
+  bool trusts_model = false;
 };
 
 struct RunOptions {
@@ -57,7 +63,9 @@ struct RunRequest {
 // Runs a graph and owns its variables and tables. Safe to use from many threads.
 class Session {
  public:
-  Session(std::shared_ptr<Graph> graph, const SessionOptions& options);
+  // Without a `budget`, it makes its own from the options.
+  Session(std::shared_ptr<Graph> graph, const SessionOptions& options,
+          std::shared_ptr<MemoryBudget> budget = nullptr);
   ~Session();
 
   const std::shared_ptr<Graph>& graph() const { return graph_; }

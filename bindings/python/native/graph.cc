@@ -234,11 +234,14 @@ using Source = std::pair<std::string, int>;
 std::pair<std::vector<Endpoint>, std::vector<std::string>> Import(
     const Graph& self, std::string_view graph_def, const std::string& prefix,
     const std::vector<std::tuple<std::string, int, Endpoint>>& replacements,
-    const std::vector<int>& control_inputs, const std::vector<Source>& returned) {
+    const std::vector<int>& control_inputs, const std::vector<Source>& returned,
+    const Confinement* confinement) {
   const Owned<TF_ImportGraphDefOptions> owned_options(TF_NewImportGraphDefOptions());
   TF_ImportGraphDefOptions* options = owned_options.get();
   TF_ImportGraphDefOptionsSetPrefix(options, prefix.c_str());
   TF_ImportGraphDefOptionsSetUniquifyNames(options, 1);
+  if (confinement != nullptr)
+    TN_ImportGraphDefOptionsSetConfinement(options, confinement->confinement.get());
   for (const auto& [node, index, endpoint] : replacements) {
     const TF_Output output = self.Output(endpoint);
     if (index < 0) {

@@ -47,6 +47,10 @@ struct Function {
   Owned<TF_Function> function;
 };
 
+struct Confinement {
+  Owned<TN_Confinement> confinement;
+};
+
 inline Endpoint EndpointOf(const TF_Output& output) {
   return {TN_OperationId(output.oper), output.index};
 }

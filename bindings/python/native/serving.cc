@@ -96,10 +96,39 @@ class Signature {
   std::vector<Port> outputs_;
 };
 
+using Paths = std::vector<std::string>;
+
+Owned<TF_SessionOptions> OptionsAllowing(const Paths& paths, bool trust) {
+  Owned<TF_SessionOptions> options(TF_NewSessionOptions());
+  for (const std::string& path : paths) TN_SessionOptionsAllowPath(options.get(), path.c_str());
+  TN_SessionOptionsSetTrustModel(options.get(), trust);
+  return options;
+}
+
+Confinement NewConfinement(const std::string& directory, const Paths& allowed, bool trust) {
+  const Owned<TF_SessionOptions> options = OptionsAllowing(allowed, trust);
+  Confinement made;
+  CallLibrary([&](TF_Status* status) {
+    made.confinement.reset(TN_NewConfinement(directory.c_str(), options.get(), status));
+  });
+  return made;
+}
+
+Function ImportConfined(const Confinement& self, std::string_view proto, int num_own_inputs) {
+  Function made;
+  CallLibrary([&](TF_Status* status) {
+    made.function.reset(TN_ImportConfinedFunction(proto.data(), proto.size(),
+                                                  self.confinement.get(), num_own_inputs, status));
+  });
+  return made;
+}
+
 class Model {
  public:
-  Model(const std::string& path, const std::vector<std::string>& tags, int threads, bool optimize) {
-    const Owned<TF_SessionOptions> options(TF_NewSessionOptions());
+  Model(const std::string& path, const std::vector<std::string>& tags, int threads, bool optimize,
+        const Paths& allowed, bool trust, int64_t memory_limit) {
+    const Owned<TF_SessionOptions> options = OptionsAllowing(allowed, trust);
+    TN_SessionOptionsSetMemoryLimit(options.get(), memory_limit);
     TN_SessionOptionsSetThreads(options.get(), threads);
     TN_SessionOptionsSetOptimize(options.get(), optimize);
     std::vector<const char*> tag_texts;
@@ -121,6 +150,12 @@ class Model {
   }
 
   Graph& graph() { return graph_; }
+
+  Confinement confinement() const {
+    Confinement found{Owned<TN_Confinement>(TN_SessionConfinement(session_.get()))};
+    if (found.confinement == nullptr) throw std::bad_alloc();
+    return found;
+  }
 
   py::bytes MetaGraph() const {
     return Written(std::bind_front(TN_SessionMetaGraph, session_.get()));
@@ -166,6 +201,11 @@ void DefineServing(py::module_& module) {
   module.def("read_meta_graph", [](const std::string& path, int index) {
     return Written(std::bind_front(TN_ReadMetaGraph, path.c_str(), index));
   });
+  py::class_<Confinement>(module, "Confinement")
+      .def(py::init(&NewConfinement))
+      .def("finish_loading",
+           [](const Confinement& self) { TN_ConfinementFinishLoading(self.confinement.get()); })
+      .def("import_function", ImportConfined);
   py::class_<Signature>(module, "Signature")
       .def_property_readonly("key", &Signature::key)
       .def_property_readonly("inputs", &Signature::inputs)
@@ -173,9 +213,11 @@ void DefineServing(py::module_& module) {
       .def("unsupported_ops", &Signature::UnsupportedOps)
       .def("run", &Signature::Run);
   py::class_<Model>(module, "Model")
-      .def(py::init<const std::string&, const std::vector<std::string>&, int, bool>())
+      .def(py::init<const std::string&, const std::vector<std::string>&, int, bool, const Paths&,
+                    bool, int64_t>())
       .def("signatures", &Model::signatures)
       .def_property_readonly("graph", &Model::graph)
+      .def("confinement", &Model::confinement)
       .def("meta_graph", &Model::MetaGraph)
       .def("fetch", &Model::Fetch)
       .def("restore", &Model::Restore)

@@ -9,6 +9,7 @@ from tenon import _native, errors
 from tenon._core import arrays, context, convert, nest
 from tenon._core.composite import CompositeTensor
 from tenon._core.operators import Operators
+from tenon._core.printable import printable
 from tenon._core.specs import TensorSpec
 from tenon._core.tensor import Tensor
 from tenon._core.trackable import Trackable
@@ -195,7 +196,7 @@ class Signature:
             return ", ".join(f"{name}: {s.dtype.name}{s.shape}" for name, s in specs.items())
 
         inputs, outputs = describe(self._inputs), describe(self.structured_outputs)
-        return f"<Signature {self.key}({inputs}) -> {{{outputs}}}>"
+        return printable(f"<Signature {self.key}({inputs}) -> {{{outputs}}}>")
 
 
 class SignatureMap(Mapping[str, Any], Trackable):

@@ -31,6 +31,7 @@ struct Deleter {
   void operator()(TN_Cancellation* object) const { TN_DeleteCancellation(object); }
   void operator()(TN_Checkpoint* object) const { TN_DeleteCheckpoint(object); }
   void operator()(TN_CheckpointState* object) const { TN_DeleteCheckpointState(object); }
+  void operator()(TN_Confinement* object) const { TN_DeleteConfinement(object); }
   void operator()(TN_Optimizer* object) const { TN_DeleteOptimizer(object); }
   void operator()(TN_PreparedOp* object) const { TN_DeletePreparedOp(object); }
   void operator()(TN_Profile* object) const { TN_DeleteProfile(object); }

@@ -34,6 +34,46 @@ TF_CAPI_EXPORT const char* TN_StringsAt(const TN_Strings* strings, int index);
 TF_CAPI_EXPORT void TN_SessionOptionsSetThreads(TF_SessionOptions* options, int threads);
 /* False runs the graph as written, with no folding, fusion or planned memory. */
 TF_CAPI_EXPORT void TN_SessionOptionsSetOptimize(TF_SessionOptions* options, bool optimize);
+/* The most memory that the session may hold and its runs use. Past it, loading or running fails
+ * with TF_RESOURCE_EXHAUSTED. 0, the default, leaves it to TENON_MEMORY_LIMIT_MB. */
+TF_CAPI_EXPORT void TN_SessionOptionsSetMemoryLimit(TF_SessionOptions* options, int64_t bytes);
+
+/* ---- Untrusted models ----
+ * A loaded SavedModel's nodes read only under its folder, and otherwise touch only paths that a run
+ * is fed or that the options of the load allow. All else fails with TF_PERMISSION_DENIED. */
+
+/* Lets the model read and write a file, a checkpoint's prefix, or all under a folder. Repeatable.
+ */
+TF_CAPI_EXPORT void TN_SessionOptionsAllowPath(TF_SessionOptions* options, const char* path);
+/* True lets the model touch any file, as TENON_TRUST_MODELS=1 does. */
+TF_CAPI_EXPORT void TN_SessionOptionsSetTrustModel(TF_SessionOptions* options, bool trust);
+
+/* The text with control characters, and bytes that are not UTF-8, written as \xNN. The messages of
+ * statuses are like that already. The caller deletes the buffer. NULL on failure. */
+TF_CAPI_EXPORT TF_Buffer* TN_EscapeText(const char* text, size_t length);
+
+/* One model's rules, for a front end that imports the model's nodes itself. Serialised nodes do not
+ * carry them. The nodes keep the rules alive, so the caller may delete this at any time. */
+typedef struct TN_Confinement TN_Confinement;
+
+/* For the model in `directory`. `options` may be NULL. NULL on failure. */
+TF_CAPI_EXPORT TN_Confinement* TN_NewConfinement(const char* directory,
+                                                 const TF_SessionOptions* options,
+                                                 TF_Status* status);
+/* Until this is called on a new one, feeding a path does not allow it. */
+TF_CAPI_EXPORT void TN_ConfinementFinishLoading(TN_Confinement* confinement);
+/* Those of a session that was loaded from a SavedModel, and NULL for any other. */
+TF_CAPI_EXPORT TN_Confinement* TN_SessionConfinement(const TF_Session* session);
+TF_CAPI_EXPORT void TN_DeleteConfinement(TN_Confinement* confinement);
+
+/* Confines the nodes and functions that are imported. NULL ends that. */
+TF_CAPI_EXPORT void TN_ImportGraphDefOptionsSetConfinement(TF_ImportGraphDefOptions* options,
+                                                           const TN_Confinement* confinement);
+/* As TF_FunctionImportFunctionDef. The strings that the caller passes to the function count as fed,
+ * except its last `num_own_inputs` arguments, whose values come from the model. */
+TF_CAPI_EXPORT TF_Function* TN_ImportConfinedFunction(const void* function_def, size_t length,
+                                                      const TN_Confinement* confinement,
+                                                      int num_own_inputs, TF_Status* status);
 
 /* ---- Profiles ---- */
 

@@ -1,6 +1,7 @@
 // Creating growing tables, and restoring them. Names and attributes are DeepRec's, but for those
 // that TENON_OWN_ATTRS lists.
 #include "core/embedding/checkpoint.h"
+#include "core/graph/confinement.h"
 #include "core/ops/embedding/tables.h"
 #include "core/ops/state/handles.h"
 
@@ -75,6 +76,7 @@ embedding::TableOptions OptionsOf(const Attrs& attrs) {
   if (UsesDisk(attrs.Int("storage_type"))) {
     options.disk_directory = attrs.String("storage_path");
     Require(options.is_tiered(), "a storage_type on disk needs a storage_path");
+    RequireFileAccess(attrs, options.disk_directory, Access::kWrite);
     const std::span<const int64_t> sizes = attrs.Ints("storage_size");
     options.memory_bytes = sizes.empty() ? int64_t{1} << 30 : sizes[0];
   }
@@ -107,6 +109,7 @@ void Import(EmbeddingVariable& table, const Tensor& prefix, const Tensor& name,
   embedding::Share share = table.table().options().share;
   if (const embedding::Share given = PartitionOf(attrs); given.partitions > 1) share = given;
   const auto flag = [&](const char* attr) { return attrs.Has(attr) && attrs.Bool(attr); };
+  RequireCheckpointAccess(attrs, prefix.scalar<TString>(), Access::kRead);
   CheckpointReader reader{std::string(prefix.scalar<TString>().view())};
   const embedding::Parts parts{{{table, name.scalar<TString>(), share}}};
   PrepareTables(parts, {flag("allow_missing"), flag("reset_version")}, reader)();

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "core/base/file.h"
+#include "core/graph/confinement.h"
 #include "core/io/checkpoint_v1.h"
 #include "core/io/saveable.h"
 #include "core/io/tensor_slice.h"
@@ -51,7 +52,9 @@ SaveOptions OptionsFrom(const Tensor& tensor) {
 // As in DeepRec, this also takes handles and saves what they hold, and `has_ev` says that the first
 // tensor is not to be written.
 Kernel SaveCpu(const BindContext& c) {
-  return [has_options = c.attrs().Has("has_ev") && c.attrs().Bool("has_ev")](Step& s) {
+  const Attrs& attrs = c.attrs();
+  return [&attrs, has_options = attrs.Has("has_ev") && attrs.Bool("has_ev")](Step& s) {
+    RequireCheckpointAccess(attrs, Text(s.input(0)), Access::kWrite);
     std::vector<TensorToSave> tensors;
     for (int i = has_options ? 1 : 0; i + 3 < s.num_inputs(); ++i) {
       tensors.push_back({s.in<TString>(1)[i], &s.input(i + 3), s.in<TString>(2)[i]});
@@ -90,23 +93,29 @@ std::vector<std::string> MatchV1Files(const std::string& pattern) {
 Kernel RestoreCpu(const BindContext& c) {
   std::vector<TensorRequest> requests(c.num_outputs());
   for (int i = 0; i < c.num_outputs(); ++i) requests[i].dtype = c.output_dtype(i);
-  return [requests, reads_bundles = c.op_name() == "RestoreV2"](Step& s) mutable {
-    for (int i = 0; i < s.num_outputs(); ++i) {
-      requests[i].name = s.in<TString>(1)[i];
-      if (s.num_inputs() > 2) requests[i].slice = s.in<TString>(2)[i];
-    }
-    const std::string prefix = Text(s.input(0));
-    std::vector<Tensor> tensors;
-    if (reads_bundles && CheckpointExists(prefix)) {
-      tensors = CheckpointReader(prefix).Read(requests);
-    } else if (const std::vector<std::string> paths = MatchV1Files(prefix); !paths.empty()) {
-      tensors = V1Reader(paths).Read(requests);
-    } else {
-      Fail(Code::kNotFound, "there is no checkpoint at '", prefix, "': no file matches that",
-           reads_bundles ? StrCat(", and '", BundleIndexPath(prefix), "' is missing") : "");
-    }
-    for (int i = 0; i < s.num_outputs(); ++i) s.SetOutput(i, std::move(tensors[i]));
-  };
+  return
+      [requests, &attrs = c.attrs(), reads_bundles = c.op_name() == "RestoreV2"](Step& s) mutable {
+        for (int i = 0; i < s.num_outputs(); ++i) {
+          requests[i].name = s.in<TString>(1)[i];
+          if (s.num_inputs() > 2) requests[i].slice = s.in<TString>(2)[i];
+        }
+        const std::string prefix = Text(s.input(0));
+        RequireCheckpointAccess(attrs, prefix, Access::kRead);
+        std::vector<Tensor> tensors;
+        if (reads_bundles && CheckpointExists(prefix)) {
+          tensors = CheckpointReader(prefix).Read(requests);
+        } else if (const std::vector<std::string> paths = MatchV1Files(prefix); !paths.empty()) {
+          // A pattern such as `.*` can match its way out of a folder.
+          if (const Confinement* confinement = ConfinementOf(attrs)) {
+            for (const std::string& path : paths) confinement->RequireMatch(prefix, path);
+          }
+          tensors = V1Reader(paths).Read(requests);
+        } else {
+          Fail(Code::kNotFound, "there is no checkpoint at '", prefix, "': no file matches that",
+               reads_bundles ? StrCat(", and '", BundleIndexPath(prefix), "' is missing") : "");
+        }
+        for (int i = 0; i < s.num_outputs(); ++i) s.SetOutput(i, std::move(tensors[i]));
+      };
 }
 
 void MergeShape(ShapeContext& c) {
@@ -116,15 +125,17 @@ void MergeShape(ShapeContext& c) {
 
 Kernel MergeCpu(const BindContext& c) {
   return [&attrs = c.attrs()](Step& s) {
+    const std::string destination = Text(s.input(1));
+    RequireCheckpointAccess(attrs, destination, Access::kWrite);
     std::vector<std::string> sources;
     for (const TString& source : s.input(0).values<TString>()) {
+      RequireCheckpointAccess(attrs, source, Access::kWrite);  // Merging removes it.
       const std::string index = BundleIndexPath(source);
       const bool exists = PathExists(index);
       Require(exists || attrs.Bool("allow_missing_files"), "'", index, "' is missing");
       if (exists) sources.emplace_back(source.view());
     }
     Require(!sources.empty(), "none of the checkpoints to merge exists");
-    const std::string destination = Text(s.input(1));
     MergeBundles(sources, destination);
     if (!attrs.Bool("delete_old_dirs")) return;
     // This fails, as it should, for a directory that still holds anything.

@@ -3,6 +3,8 @@
 #include <climits>
 
 #include "core/base/file.h"
+#include "core/graph/confinement.h"
+#include "core/graph/fed_paths.h"
 #include "core/graph/proto_convert.h"
 #include "core/ops/op.h"
 #include "proto/tensor.pb.h"
@@ -15,13 +17,24 @@ void AllScalars(ShapeContext& c) {
   ScalarOutputs(c);
 }
 
-void ReadFile(Step& s) { *s.out<TString>(0) = ReadWholeFile(std::string(*s.in<TString>(0))); }
-
-void WriteFile(Step& s) {
-  const std::string path(*s.in<TString>(0));
-  CreateDirectories(DirectoryOf(path));
-  WriteWholeFile(path, *s.in<TString>(1));
+Kernel ReadFileCpu(const BindContext& c) {
+  return [&attrs = c.attrs()](Step& s) {
+    const std::string path(*s.in<TString>(0));
+    RequireFileAccess(attrs, path, Access::kRead);
+    *s.out<TString>(0) = ReadWholeFile(path);
+  };
 }
+
+Kernel WriteFileCpu(const BindContext& c) {
+  return [&attrs = c.attrs()](Step& s) {
+    const std::string path(*s.in<TString>(0));
+    RequireFileAccess(attrs, path, Access::kWrite);
+    CreateDirectories(DirectoryOf(path));
+    WriteWholeFile(path, *s.in<TString>(1));
+  };
+}
+
+void NoteFedPaths(Step& s) { FedPaths::Add(s.input(0)); }
 
 void SerializeTensor(Step& s) {
   proto::TensorProto message;
@@ -51,11 +64,15 @@ Kernel ParseTensorCpu(const BindContext& c) {
 constexpr OpSpec kOps[] = {
     {.signature = "ReadFile(filename: string) -> (contents: string)",
      .shape = AllScalars,
-     .cpu = [](const BindContext&) -> Kernel { return ReadFile; },
+     .cpu = ReadFileCpu,
      .effect = Effect::kReadsState},
     {.signature = "WriteFile(filename: string, contents: string) -> ()",
      .shape = AllScalars,
-     .cpu = [](const BindContext&) -> Kernel { return WriteFile; },
+     .cpu = WriteFileCpu,
+     .effect = Effect::kOther},
+    {.signature = "_NoteFedPaths(paths: string) -> ()",
+     .shape = UnknownOutputs,
+     .cpu = [](const BindContext&) -> Kernel { return NoteFedPaths; },
      .effect = Effect::kOther},
     {.signature = "SerializeTensor(tensor: T) -> (serialized: string)",
      .attrs = "T: type",

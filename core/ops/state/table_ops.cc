@@ -1,4 +1,5 @@
 // Lookup tables, by handle and by the older string reference.
+#include "core/graph/confinement.h"
 #include "core/ops/state/lookup_table.h"
 #include "core/ops/state/vocabulary.h"
 
@@ -104,6 +105,8 @@ Kernel InitializeCpu(const BindContext& /*c*/) {
 Kernel FromFileCpu(const BindContext& c) {
   return [&attrs = c.attrs()](Step& s) {
     StaticTable& table = StaticTableAt(s);
+    // ReadVocabulary has a better error for an empty name.
+    if (!s.in<TString>(1)->empty()) RequireFileAccess(attrs, *s.in<TString>(1), Access::kRead);
     const auto [keys, values] =
         ReadVocabulary(std::string(s.in<TString>(1)->view()), attrs, table.layout().key_dtype,
                        table.layout().value_dtype);

@@ -3,6 +3,7 @@
 #include <cstdio>
 
 #include "core/base/log.h"
+#include "core/graph/confinement.h"
 #include "core/ops/text/numbers.h"
 #include "core/ops/text/strings.h"
 
@@ -137,10 +138,13 @@ Kernel PrintV2Cpu(const BindContext& c) {
           "output_stream must be stdout, stderr, log(info), log(warning), log(error) or "
           "file://PATH, but is ",
           Quoted{stream});
-  return [&stream, &end = c.attrs().String("end"),
+  return [&stream, &attrs = c.attrs(), &end = c.attrs().String("end"),
           path = is_file ? stream.substr(kFileScheme.size()) : "", is_file](Step& s) {
     const std::string text = StrCat(s.in<TString>(0)->view(), end);
-    if (is_file) return AppendToFile(path, text);
+    if (is_file) {
+      RequireFileAccess(attrs, path, Access::kWrite);
+      return AppendToFile(path, text);
+    }
     if (SendToLogListeners(text)) return;
     Write(stream == "stdout" ? stdout : stderr, text);
   };

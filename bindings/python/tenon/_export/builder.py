@@ -200,14 +200,25 @@ def load(
     tags: Iterable[str],
     export_dir: Any,
     import_scope: str | None = None,
+    *,
+    allow_paths: layout.Paths = (),
+    trust_model: bool = False,
     **saver_kwargs: Any,
 ) -> Any:
-    """Imports a MetaGraph into the session's graph, restores and initialises it, and returns it."""
+    """Imports a MetaGraph into the session's graph, restores and initialises it, and returns it.
+
+    Its nodes are confined: `allow_paths` and `trust_model` are as for `tenon.saved_model.load`.
+    """
     directory = paths.text(export_dir)
     message = _read_meta_graph(directory, tags)
+    confinement = _native.Confinement(
+        paths.encoded(directory), layout.encoded_paths(allow_paths), trust_model
+    )
     with sess.graph.as_default():
         scope = sess.graph.unique_name(import_scope or "", mark_as_used=False)
-        saver = import_meta_graph(message, import_scope=import_scope, **saver_kwargs)
+        saver = import_meta_graph(
+            message, import_scope=import_scope, confinement=confinement, **saver_kwargs
+        )
         prefix = layout.checkpoint_prefix(directory)
         if saver is not None and _native.checkpoint_exists(paths.encoded(prefix)):
             saver.restore(sess, prefix)
@@ -217,6 +228,7 @@ def load(
                 for name, path in layout.asset_paths(message, directory)
             }
             sess.run(meta_graphs.scoped(init_op, scope), assets)
+    confinement.finish_loading()
     return message
 
 

@@ -19,7 +19,7 @@ from tenon._export.object_loader import attach
 from tenon._export.source import Source
 from tenon._graph.concrete_function import ConcreteFunction
 from tenon._graph.func_graph import FuncGraph
-from tenon._graph.importer import import_graph_def
+from tenon._graph.importer import import_nodes
 from tenon._graph.operation import Operation
 from tenon._graph.subgraphs import unique_function_name
 from tenon._graph.wrapped_function import WrappedFunction
@@ -92,7 +92,7 @@ class GraphLoader:
         self._trainable = self._read_trainable()
         ops = [op for op in source.graph.get_operations() if op.name not in self._state]
         self._adopt([op for op in ops if op.type in _VARIABLES or _is_table(op)])
-        self._library = Library(source.native.graph)
+        self._library = Library(source.native)
         self._copied_tables = self._copy_named_tables()
         if any(op.type == "KvVarHandleOp" for op in ops):
             from tenon._export.growing_tables import SessionTables
@@ -203,7 +203,7 @@ class GraphLoader:
             inputs[references.handle_name(name)] = handle
         with graph.as_default():
             captured = {name: graph.capture(x, "loaded_state") for name, x in inputs.items()}
-            import_graph_def(graph_def, captured, name="")
+            import_nodes(graph_def, captured, None, "", source.native.confinement())
         wrapped = WrappedFunction.from_func_graph(graph)
         wrapped._held_variables = list(
             {id(state[n]): state[n] for n in state if n in variables}.values()

@@ -3,9 +3,12 @@
 import filecmp
 import itertools
 import os
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, TypeAlias
 
 from tenon import errors
+
+Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 INIT_SIGNATURE = "__saved_model_init_op"
 MAIN_OP_KEY = "saved_model_main_op"
@@ -45,6 +48,13 @@ def encoded_path(path: str | os.PathLike[str]) -> bytes:
     return encoded
 
 
+def encoded_paths(paths: Paths) -> list[bytes]:
+    """Takes one path too, since its letters would otherwise each be taken for one."""
+    if isinstance(paths, str | bytes | os.PathLike):
+        return [encoded_path(paths)]
+    return [encoded_path(each) for each in paths]
+
+
 def checkpoint_prefix(directory: str) -> str:
     return os.path.join(directory, "variables", "variables")
 
@@ -56,7 +66,9 @@ def asset_paths(meta_graph: Any, directory: str) -> list[tuple[str, str]]:
     assets = list(meta_graph.asset_file_def)
     if not assets and (old := meta_graph.collection_def.get("saved_model_assets")) is not None:
         assets = [AssetFileDef.FromString(each.value) for each in old.any_list.value]
-    return [(a.tensor_info.name, os.path.join(directory, "assets", a.filename)) for a in assets]
+    # As in the core, an absolute name is appended too.
+    folder = os.path.join(directory, "assets")
+    return [(a.tensor_info.name, os.path.join(folder, a.filename.lstrip("/"))) for a in assets]
 
 
 def init_op_name(meta_graph: Any) -> str | None:

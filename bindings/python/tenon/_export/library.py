@@ -6,7 +6,7 @@ gradients or resources. They could then not meet in one graph.
 
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from tenon import _messages, _native, dtypes
@@ -51,10 +51,17 @@ def _fill_unused_resource(node: Any, function: Any) -> None:
 
 
 class Library:
-    """Copies each function when it is first asked for."""
+    """Copies each function when it is first asked for. The copies are confined as the model is.
 
-    def __init__(self, source: _native.Graph) -> None:
-        self._source = source
+    `own_inputs` takes a function's stored name and its number of arguments, and returns how many of
+    the last ones get their values from the model.
+    """
+
+    def __init__(
+        self, model: _native.Model, own_inputs: Callable[[str, int], int] = lambda *_: 0
+    ) -> None:
+        self._source = source = model.graph
+        self._confinement, self._own_inputs = model.confinement(), own_inputs
         self._names = {
             name: unique_function_name(re.sub(r"(_\d+)+$", "", name))
             for name in source.function_names()
@@ -107,7 +114,12 @@ class Library:
         # They name gradient functions that TensorFlow once made, and which need not be there.
         for key in ("forward_function_name", "backward_function_name"):
             definition.attr.pop(key, None)
-        self._copies.add_function(_native.Function(definition.SerializeToString()))
+        arguments = definition.signature.input_arg
+        takes_strings = any(each.type in (0, dtypes.string.as_datatype_enum) for each in arguments)
+        own = self._own_inputs(name, len(arguments)) if takes_strings else 0
+        self._copies.add_function(
+            self._confinement.import_function(definition.SerializeToString(), own)
+        )
         return callees
 
     def rename_in(self, node: Any) -> set[str]:

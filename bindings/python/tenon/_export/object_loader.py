@@ -24,6 +24,7 @@ from tenon._export.loaded_functions import (
     LoadedGradient,
 )
 from tenon._export.loaded_objects import LoadedObject, LoadedResource
+from tenon._export.own_inputs import OwnInputs
 from tenon._export.source import Source
 from tenon._graph import call_types
 from tenon._graph.concrete_function import ANY_SIGNATURE, ConcreteFunction
@@ -76,7 +77,7 @@ class ObjectLoader:
         self._source = source
         self._saved = source.objects.object_graph_def
         self._nodes = list(self._saved.nodes)
-        self._library = Library(source.native.graph)
+        self._library = Library(source.native, OwnInputs(self._saved).count)
         self._objects: list[Any] = []
         self._assets = layout.asset_paths(source.meta_graph, source.directory)
         self._gradients = [

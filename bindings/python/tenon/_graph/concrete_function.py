@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from tenon import _messages, _native, dtypes, errors
 from tenon._core import context, nest, tape
+from tenon._core.printable import printable
 from tenon._core.shapes import TensorShape
 from tenon._core.specs import TensorSpec, TypeSpec
 from tenon._core.tensor import EagerTensor, Tensor
@@ -375,6 +376,7 @@ class ConcreteFunction:
         arguments = [f"{name}: {value!r}" for name, value in named.items()]
         if self._input_signature is None:
             arguments = self._arg_keywords
+        arguments = [printable(each) for each in arguments]
         if not verbose:
             return f"({', '.join(arguments)}) -> {self._output_specs!r}"
         captures = [

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from tenon import _messages, errors
+from tenon import _messages, _native, errors
 from tenon._core import context, convert
 from tenon._graph.operation import Operation
 
@@ -40,6 +40,17 @@ def import_graph_def(
         op_dict: Ignored, as in TensorFlow.
         producer_op_list: Ignored, since attributes that an op does not know are accepted.
     """
+    return import_nodes(graph_def, input_map, return_elements, name, None)
+
+
+def import_nodes(
+    graph_def: Any,
+    input_map: Mapping[str, Any] | None,
+    return_elements: Iterable[str] | None,
+    name: str | None,
+    confinement: _native.Confinement | None,
+) -> list[Any] | None:
+    """The same. `confinement` is that of the model that the nodes come from, if any."""
     if type(graph_def).__name__ != "GraphDef":
         raise TypeError(f"expected a GraphDef, but got {type(graph_def).__name__}")
     if not isinstance(input_map, Mapping | None):
@@ -68,6 +79,7 @@ def import_graph_def(
                 replacements,
                 [op._index for op in scopes.control_inputs],
                 returned,
+                confinement,
             )
         except errors.InvalidArgumentError as error:
             raise ValueError(error.message) from None

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from tenon import _messages, dtypes, errors
+from tenon._core.printable import printable
 from tenon._core.shapes import TensorShape, as_shape
 from tenon._core.tensor import Tensor
 from tenon._graph import attrs
@@ -140,7 +141,7 @@ class Operation:
         return str(self.node_def)
 
     def __repr__(self) -> str:
-        return f"<tf.Operation '{self.name}' type={self.type}>"
+        return printable(f"<tf.Operation '{self.name}' type={self.type}>")
 
 
 class SymbolicTensor(Tensor):
@@ -235,10 +236,10 @@ class SymbolicTensor(Tensor):
     def __str__(self) -> str:
         shape = "" if self.shape.rank is None else f", shape={self.shape}"
         device = f", device={self.device}" if self.device else ""
-        return f'Tensor("{self.name}"{shape}, dtype={self.dtype.name}{device})'
+        return printable(f'Tensor("{self.name}"{shape}, dtype={self.dtype.name}{device})')
 
     def __repr__(self) -> str:
-        return f"<tf.Tensor '{self.name}' shape={self.shape} dtype={self.dtype.name}>"
+        return printable(f"<tf.Tensor '{self.name}' shape={self.shape} dtype={self.dtype.name}>")
 
 
 def is_symbolic_tensor(tensor: Any) -> bool:

@@ -2,6 +2,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 from tenon._core.tensor import EagerTensor
+from tenon._native.serving import Confinement
 
 # An operation's number, and the index of an output or input.
 _Endpoint: TypeAlias = tuple[int, int]
@@ -57,6 +58,7 @@ class Graph:
         replacements: list[tuple[str, int, _Endpoint]],
         control_inputs: list[int],
         returned: list[tuple[str, int]],
+        confinement: Confinement | None,
         /,
     ) -> tuple[list[_Endpoint], list[str]]: ...
     def add_gradients(

@@ -9,7 +9,7 @@ from typing import Any
 from tenon import _messages, _native
 from tenon._core import context, op_defs
 from tenon._core.variable import Variable
-from tenon._graph.importer import import_graph_def
+from tenon._graph.importer import import_nodes
 from tenon._messages.text_parser import from_text
 from tenon._train import paths, variable_defs
 from tenon._train.saveable import TableSaveable
@@ -233,6 +233,7 @@ def import_into_graph(
     clear_devices: bool,
     import_scope: str | None,
     input_map: Mapping[str, Any] | None = None,
+    confinement: _native.Confinement | None = None,
 ) -> tuple[Any, str, list[Variable]]:
     """Returns the MetaGraphDef, the scope that it went under, and its global variables."""
     if context.executing_eagerly():
@@ -248,7 +249,7 @@ def import_into_graph(
 
     graph = context.get_default_graph()
     scope = graph.unique_name(import_scope.rstrip("/")) if import_scope else graph.get_name_scope()
-    import_graph_def(message.graph_def, input_map, name=scoped("", scope) or "")
+    import_nodes(message.graph_def, input_map, None, scoped("", scope) or "", confinement)
 
     def rename(name: str) -> str:
         return scoped(name, scope)

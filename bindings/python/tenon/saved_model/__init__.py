@@ -1,5 +1,6 @@
 """Loading and saving SavedModels."""
 
+import math
 import os
 from collections.abc import Iterable
 from typing import Any
@@ -28,6 +29,9 @@ def load(
     *,
     threads: int | None = None,
     optimize: bool = True,
+    allow_paths: _layout.Paths = (),
+    trust_model: bool = False,
+    memory_limit_mb: float | None = None,
 ) -> Any:
     """Loads a SavedModel, and returns a `LoadedModel`, or the root if that is no plain object.
 
@@ -38,12 +42,22 @@ def load(
         threads: The most threads that one call uses; 0 means every core. The default comes from
             `tenon.config.threading`.
         optimize: False runs the graph as written, with no folding, fusion or planned memory.
+        allow_paths: Files, and folders, that the model may read and write. Otherwise it reads only
+            its own folder, and touches only paths that you pass to it.
+        trust_model: True lets the model touch any file.
+        memory_limit_mb: The most memory that the model may hold and its calls use. The default
+            comes from TENON_MEMORY_LIMIT_MB.
     """
     if options is not None and options.experimental_skip_checkpoint:
         raise errors.UnimplementedError(None, None, "a model cannot load without its checkpoint")
     if threads is None:
         threads = threading.get_intra_op_parallelism_threads()
-    native = _open(_layout.encoded_path(export_dir), tags, threads, optimize)
+    if memory_limit_mb is not None and not 0 < memory_limit_mb < 1 << 40:
+        raise ValueError(f"memory_limit_mb must be a positive size, not {memory_limit_mb!r}")
+    allowed, limit = _layout.encoded_paths(allow_paths), math.ceil((memory_limit_mb or 0) * 2**20)
+    native = _open(
+        _layout.encoded_path(export_dir), tags, threads, optimize, allowed, trust_model, limit
+    )
     model = LoadedModel(native, os.path.abspath(os.fsdecode(export_dir)))
     if model.signatures:
         return model
@@ -54,16 +68,12 @@ def load(
     return root
 
 
-def _open(
-    path: bytes, tags: str | Iterable[str] | None, threads: int, optimize: bool
-) -> _native.Model:
+def _open(path: bytes, tags: str | Iterable[str] | None, *settings: Any) -> _native.Model:
     if tags is not None:
-        return _native.Model(
-            path, [tags] if isinstance(tags, str) else list(tags), threads, optimize
-        )
+        return _native.Model(path, [tags] if isinstance(tags, str) else list(tags), *settings)
     # Trying the usual tag first saves parsing the file twice.
     try:
-        return _native.Model(path, [SERVING], threads, optimize)
+        return _native.Model(path, [SERVING], *settings)
     except errors.NotFoundError as error:
         try:
             found = _native.tag_sets(path)
@@ -71,7 +81,7 @@ def _open(
             raise error from None
         if len(found) != 1 or found == [[SERVING]]:
             raise
-    return _native.Model(path, found[0], threads, optimize)
+    return _native.Model(path, found[0], *settings)
 
 
 def save(
