@@ -260,7 +260,21 @@ void Tensor::Release(Buffer* buffer) noexcept {
   if (buffer->dtype == DType::kString && !buffer->adopted) {
     FreeStrings(static_cast<TString*>(buffer->data), buffer->size);
   } else if (!IsPlain(buffer->dtype)) {
+    // A loop can nest lists deeper than the stack goes, so the outermost call frees the deep ones.
+    constexpr int kMaxDepth = 32;
+    thread_local int depth = 0;
+    thread_local Buffer* put_off = nullptr;
+    if (depth >= kMaxDepth && buffer->deallocator == nullptr) {
+      buffer->owners = 1;
+      buffer->context = std::exchange(put_off, buffer);
+      return;
+    }
+    ++depth;
     ClearElements(buffer->dtype, buffer->data, buffer->size);
+    while (depth == 1 && put_off != nullptr) {
+      Release(std::exchange(put_off, static_cast<Buffer*>(put_off->context)));
+    }
+    --depth;
   }
   if (buffer->deallocator != nullptr) {
     buffer->deallocator(buffer->data, buffer->bytes, buffer->context);

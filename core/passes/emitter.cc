@@ -13,6 +13,8 @@ namespace {
 constexpr size_t kMaxFoldedGrowth = 1 << 20;
 // Of the instructions with the same op and inputs. Comparing with them all would be quadratic.
 constexpr int kMaxCandidates = 32;
+// Along a chain of control edges, each node would otherwise inherit the guards of all before it.
+constexpr size_t kMaxGuards = 16;
 
 size_t HashOf(const TypedOp& op, std::span<const Edge> inputs) {
   size_t hash = std::hash<const void*>()(op.def);
@@ -36,10 +38,14 @@ std::vector<Edge> EdgesOf(const Instr& instr) {
 
 }  // namespace
 
-void Unite(Guards& guards, std::span<Instr* const> more) {
+void Emitter::Unite(Guards& guards, std::span<Instr* const> more) {
   for (Instr* guard : more) {
     if (std::ranges::find(guards, guard) == guards.end()) guards.push_back(guard);
   }
+  if (guards.size() <= kMaxGuards) return;
+  const auto op = MakeTypedOp(BuiltinOps().Get("Identity"), {{"T", DType::kInt32}});
+  Value* token = body_.Constant(Tensor::Scalar<int32_t>(0));
+  guards = {body_.Add(nullptr, op, guards.back()->name, {&token, 1}, guards)};
 }
 
 std::vector<Edge> Emitter::Apply(const std::shared_ptr<const TypedOp>& op, std::string name,

@@ -13,9 +13,6 @@ namespace tenon {
 
 using Guards = std::vector<Instr*>;
 
-// Adds to `guards` those of `more` that it lacks.
-void Unite(Guards& guards, std::span<Instr* const> more);
-
 // What became of one output of the graph.
 struct Edge {
   Value* value = nullptr;  // Null if it is dead in every run.
@@ -47,6 +44,8 @@ class Emitter {
   Edge Dereference(const Edge& edge, const std::string& name, const Guards& guards = {});
   // A value that is dead exactly when `edge` is.
   Value* Materialize(const Edge& edge, const std::string& name);
+  // Adds to `guards` those of `more` that it lacks. Many give way to one that stands for them all.
+  void Unite(Guards& guards, std::span<Instr* const> more);
   // Instructions of which one is dead exactly when one of `edges` is.
   Guards DeadnessOf(std::span<const Edge> edges);
 

@@ -191,7 +191,7 @@ class GraphLowering {
     Site site{node, prefix_ + node.name, {}, guards_};
     for (const Node* source : node.control_inputs) {
       state.is_dead |= nodes_[source->id].is_dead;
-      Unite(site.guards, nodes_[source->id].guards);
+      emitter_.Unite(site.guards, nodes_[source->id].guards);
     }
     for (const Output& input : node.inputs) state.is_dead |= EdgeOf(input).value == nullptr;
     if (state.is_dead) return state.outputs.resize(node.num_outputs());
@@ -208,7 +208,7 @@ class GraphLowering {
     // A loop's Enter and Exit nodes can be dead although their inputs are not.
     const bool crosses_loop = routing == "Enter" || routing == "Exit";
     state.guards = emitter_.DeadnessOf(crosses_loop ? state.outputs : site.inputs);
-    if (!crosses_loop) Unite(state.guards, site.guards);
+    if (!crosses_loop) emitter_.Unite(state.guards, site.guards);
   }
 
   Edge InputOf(const Node& node, int i, const Guards& guards) {
@@ -305,8 +305,8 @@ class GraphLowering {
     const bool is_one_input =
         site.inputs.size() == 1 && outputs.size() == 1 && outputs[0].value == site.inputs[0].value;
     Guards guards = site.guards;
-    if (!is_one_input) Unite(guards, emitter_.DeadnessOf(site.inputs));
-    for (Edge& output : outputs) Unite(output.guards, guards);
+    if (!is_one_input) emitter_.Unite(guards, emitter_.DeadnessOf(site.inputs));
+    for (Edge& output : outputs) emitter_.Unite(output.guards, guards);
     return outputs;
   }
 
@@ -475,10 +475,10 @@ class GraphLowering {
     const auto arguments = std::span(site.inputs).subspan(first_argument);
     if (std::ranges::count(context_.call_stack, function.name) == 0) {
       Guards guards = site.guards;
-      Unite(guards, emitter_.DeadnessOf(site.inputs));
+      emitter_.Unite(guards, emitter_.DeadnessOf(site.inputs));
       std::vector<Edge> results =
           LowerFunction(emitter_, function, *body, site.name + "/", guards, arguments);
-      for (Edge& result : results) Unite(result.guards, guards);
+      for (Edge& result : results) emitter_.Unite(result.guards, guards);
       return results;
     }
     Body*& shared = context_.recursive_bodies[function.name];

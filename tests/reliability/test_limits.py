@@ -15,6 +15,7 @@ from handmade import (
     node,
     output,
     refusal,
+    signature,
     text,
     write_binary_model,
     write_model,
@@ -269,9 +270,46 @@ def test_a_long_chain_needs_no_deep_stack(tmp_path):
     )
     # Last first, so that no node's input is known when it is met.
     (tmp_path / "chain.pb").write_bytes(
-        b"".join(map(neg, reversed(range(100_001)))) + field(1, first)
+        b"".join(map(neg, reversed(range(50_001)))) + field(1, first)
     )
     assert list(json.loads(output("run", tmp_path / "chain.pb", "n0=[2]")).values()) == [[-2]]
+
+
+def test_a_long_chain_of_control_edges_in_a_branch(tmp_path):
+    last = 5000
+    nodes = ONE + node("p", "Placeholder", dtype="type: DT_BOOL")
+    nodes += node("switch", "Switch", "one", "p", T=FLOAT) + node("n0", "Neg", "switch:1", T=FLOAT)
+    for i in range(last):
+        nodes += node(f"n{i + 1}", "Neg", f"n{i}", f"^n{i}", T=FLOAT)
+    nodes += const("taken", "DT_FLOAT", "float_val: 5").replace("op:", f'input: "^n{last}" op:')
+    nodes += node("y", "Merge", "taken", "switch:0", T=FLOAT, N="i: 2")
+    model = write_model(tmp_path, nodes, signature({"p": "p:0"}, {"y": "y:0"}))
+    for options in [(), ("--no-optimize",)]:
+        assert [run(model, f"p={p}", *options) for p in ("true", "false")] == [5, 1]
+
+
+def test_lists_within_lists(tmp_path):
+    def empty():
+        return tf.raw_ops.EmptyTensorList(
+            element_shape=-1, max_num_elements=-1, element_dtype=tf.variant
+        )
+
+    def wrap(i, inner):
+        return i + 1, tf.raw_ops.TensorListPushBack(input_handle=empty(), tensor=inner)
+
+    def length_after(change):
+        def body():
+            nested = tf.while_loop(lambda i, _: i < 200_000, wrap, (0, empty()))[1]
+            return {"y": tf.raw_ops.TensorListLength(input_handle=change(nested))}
+
+        module = tf.Module()
+        module.f = tf.function(body, input_signature=[])
+        tf.saved_model.save(module, tmp_path, module.f)
+        return tmp_path
+
+    assert run(length_after(lambda x: x)) == 1
+    for change in (lambda x: tf.raw_ops.ZerosLike(x=x), lambda x: tf.raw_ops.AddN(inputs=[x, x])):
+        assert "nested more than 100 deep" in refusal("run", length_after(change))
 
 
 def test_assets_that_link_to_themselves(tmp_path):

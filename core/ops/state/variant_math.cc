@@ -8,6 +8,24 @@
 namespace tenon {
 namespace {
 
+// Arithmetic follows variants within variants on the native stack.
+class Nesting {
+ public:
+  Nesting() {
+    if (depth_ == kMaxDepth) {
+      Fail(Code::kResourceExhausted, "variants are nested more than ", kMaxDepth, " deep");
+    }
+    ++depth_;
+  }
+  Nesting(const Nesting&) = delete;
+  Nesting& operator=(const Nesting&) = delete;
+  ~Nesting() { --depth_; }
+
+ private:
+  static constexpr int kMaxDepth = 100;
+  static inline thread_local int depth_ = 0;
+};
+
 const Differentiable& AsDifferentiable(const ObjectRef& object) {
   const auto* typed = dynamic_cast<const Differentiable*>(object.get());
   if (typed == nullptr) {
@@ -47,6 +65,7 @@ DType ArithmeticType(DType dtype) {
 
 Tensor AddVariants(const Tensor& a, const Tensor& b) {
   RequireAddable(a, b);
+  const Nesting nesting;
   Tensor sum(DType::kVariant, a.shape());
   for (int64_t i = 0; i < sum.size(); ++i) {
     const Differentiable& left = AsDifferentiable(a.data<ObjectRef>()[i]);
@@ -60,6 +79,7 @@ Tensor AddVariants(const Tensor& a, const Tensor& b) {
 }
 
 Tensor ZerosLikeVariant(const Tensor& tensor) {
+  const Nesting nesting;
   Tensor zeros(DType::kVariant, tensor.shape());
   for (int64_t i = 0; i < zeros.size(); ++i) {
     zeros.data<ObjectRef>()[i] = AsDifferentiable(tensor.data<ObjectRef>()[i]).ZerosLike();
