@@ -28,7 +28,10 @@ void Invoke(TN_CallbackFn callback, void* data, std::vector<Tensor> inputs,
   Handles results(outputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) given.all[i] = NewHandle(std::move(inputs[i]));
   TF_Status status;
-  callback(data, given.all.data(), given.count(), results.all.data(), results.count(), &status);
+  {
+    const ForkWindow window;
+    callback(data, given.all.data(), given.count(), results.all.data(), results.count(), &status);
+  }
   ThrowIfFailed(status);
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (results.all[i] != nullptr) outputs[i] = device::OnHost(results.all[i]->impl.tensor);

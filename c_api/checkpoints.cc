@@ -4,6 +4,7 @@
 
 #include "c_api/handles.h"
 #include "core/base/parallel.h"
+#include "core/base/thread_grant.h"
 #include "core/io/checkpoint_state.h"
 #include "core/io/durable.h"
 #include "core/io/saved_model_writer.h"
@@ -148,7 +149,7 @@ const TN_StoredTensor* TN_CheckpointAt(const TN_Checkpoint* checkpoint, int inde
 TF_Tensor* TN_CheckpointRead(TN_Checkpoint* checkpoint, const char* name, const char* slice,
                              TF_Status* status) {
   return Guard(status, [&] {
-    const CallScope scope(0);
+    const CallScope scope(MostGrantedThreads());
     return new TF_Tensor(
         NotNull(checkpoint, "the checkpoint")
             ->impl->Read({NotNull(name, "the name"), DType::kInvalid, OrEmpty(slice)}));
@@ -162,7 +163,7 @@ TN_Restore* TN_PrepareRestore(TN_Checkpoint* checkpoint, const TN_RestoreTarget*
     for (const TN_RestoreTarget& each : Array(targets, num_targets, "targets")) {
       all.push_back(TargetOf(each));
     }
-    const CallScope scope(0);
+    const CallScope scope(MostGrantedThreads());
     return new TN_Restore{
         PreparedRestore(NotNull(checkpoint, "the checkpoint")->impl, all, {allow_missing_tables})};
   });
@@ -205,7 +206,7 @@ void TN_SaveObjects(const char* prefix, const TN_Objects* objects, const TN_Save
 void TN_RestoreObjects(const char* prefix, const TN_Objects* objects, bool allow_partial,
                        TF_Status* status) {
   Guard(status, [&] {
-    const CallScope scope(0);
+    const CallScope scope(MostGrantedThreads());
     train::RestoreObjects(NotNull(prefix, "the prefix"), ObjectsOf(objects), allow_partial);
   });
 }

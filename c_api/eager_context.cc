@@ -5,6 +5,7 @@
 #include "c_api/eager_handles.h"
 #include "c_api/graph_handles.h"
 #include "c_api/session_handles.h"
+#include "core/base/memory_use.h"
 #include "core/ops/builtin.h"
 #include "google/protobuf/unknown_field_set.h"
 
@@ -78,6 +79,7 @@ TFE_Context* TFE_NewContext(const TFE_ContextOptions* options, TF_Status* status
 
 void TFE_DeleteContext(TFE_Context* context) {
   if (context == nullptr) return;
+  const MemoryReturn memory;
   Guard(nullptr, [&] { context->impl->RemoveAllFunctions(); });
   delete context;
 }

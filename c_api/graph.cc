@@ -1,6 +1,7 @@
 // Graphs, and the edges of their operations.
 
 #include "c_api/graph_handles.h"
+#include "core/base/memory_use.h"
 #include "core/ops/builtin.h"
 
 using namespace tenon;
@@ -39,7 +40,10 @@ TF_Graph* TF_NewGraph() {
   return Guard(nullptr, [] { return new TF_Graph{std::make_shared<Graph>(BuiltinOps())}; });
 }
 
-void TF_DeleteGraph(TF_Graph* graph) { delete graph; }
+void TF_DeleteGraph(TF_Graph* graph) {
+  const MemoryReturn memory;
+  delete graph;
+}
 
 TF_Operation* TF_GraphOperationByName(TF_Graph* graph, const char* name) {
   return ReadGraph(graph, nullptr, [&](const Graph& impl) {

@@ -7,6 +7,7 @@
 #include <type_traits>
 
 #include "core/base/error.h"
+#include "core/base/fork.h"
 #include "tensorflow/c/tf_status.h"
 
 struct TF_Status {
@@ -32,6 +33,7 @@ namespace tenon::c_api {
 // status and returns `fallback`.
 template <typename Body, typename Result = std::invoke_result_t<Body>>
 Result Guard(TF_Status* status, Body body, std::type_identity_t<Result> fallback = {}) noexcept {
+  const ForkShield shield;
   if (status != nullptr) status->Reset();
   try {
     return body();

@@ -88,6 +88,8 @@ void TF_CloseSession(TF_Session* session, TF_Status* status) {
 
 void TF_DeleteSession(TF_Session* session, TF_Status* status) {
   TF_CloseSession(session, status);
+  const ForkShield shield;
+  const MemoryReturn memory;
   delete session;
 }
 

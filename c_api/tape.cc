@@ -91,8 +91,11 @@ class CustomBackprop {
     for (size_t i = 0; i < inputs.size(); ++i) needed[i] = inputs[i].is_needed;
     OwnedGradients results(inputs.size());
     TF_Status status;
-    callback_(data_.get(), incoming.data(), static_cast<int>(outputs.size()), needed.data(),
-              results.data(), static_cast<int>(inputs.size()), &status);
+    {
+      const ForkWindow window;
+      callback_(data_.get(), incoming.data(), static_cast<int>(outputs.size()), needed.data(),
+                results.data(), static_cast<int>(inputs.size()), &status);
+    }
     ThrowIfFailed(status);
     for (size_t i = 0; i < inputs.size(); ++i) {
       Gradient& gradient = inputs[i].gradient = ReadGradient(builder, results.data()[i]);

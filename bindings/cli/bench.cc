@@ -33,6 +33,22 @@ std::string Duration(double seconds) {
   return seconds < 1e-3 ? Fixed(seconds * 1e6, 2) + " us" : Fixed(seconds * 1e3, 2) + " ms";
 }
 
+// After a run has failed: which outputs are to blame, unless all are.
+std::string AdviseOnOutputs(Model& model) {
+  std::vector<std::string> failing;
+  std::string working;
+  for (const std::string& name : model.output_names()) {
+    if (!model.CanCompute(name)) {
+      failing.push_back(Concat("'", name, "'"));
+    } else if (working.empty()) {
+      working = name;
+    }
+  }
+  if (failing.empty() || working.empty()) return "";
+  return Concat(" Only the outputs ", Join(failing, ", "),
+                " fail; choose among the others, as with --output ", working);
+}
+
 // Adds made-up inputs that the model accepts, and returns the seconds that their first run takes.
 double CompleteInputsAndRun(Model& model, const Options& options, NamedTensors& inputs) {
   std::string first_failure;
@@ -45,12 +61,21 @@ double CompleteInputsAndRun(Model& model, const Options& options, NamedTensors& 
     try {
       return SecondsOf([&] { model.Run(); });
     } catch (const std::runtime_error& error) {
+      const TF_Code code = model.last_code();
+      if (code == TF_FAILED_PRECONDITION || code == TF_UNIMPLEMENTED) {
+        Fail(error.what(), ". Other inputs would not help.", AdviseOnOutputs(model));
+      }
       if (names.empty()) throw;
-      if (first_failure.empty()) first_failure = error.what();
+      if (first_failure.empty()) {
+        first_failure = Concat(error.what(),
+                               ". Inputs were made up: give real ones as NAME=FILE.npy or "
+                               "NAME=JSON, or their sizes with --shape NAME=1,2,3.",
+                               AdviseOnOutputs(model));
+      }
     }
     for (const std::string& name : names) inputs.erase(name);
   }
-  Fail(first_failure, " (inputs were made up; give real ones, or use --shape)");
+  Fail(first_failure);
 }
 
 // Sorted.

@@ -44,7 +44,8 @@ std::string DecodeBase64(std::string_view text) {
 }
 
 Json Parse(std::string_view text) {
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
+  const bool is_wide = text.size() >= 2 && (text[0] == '\0') != (text[1] == '\0');
+  if (is_wide || text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
     Fail("the text is UTF-16; save it as UTF-8");
   }
   try {

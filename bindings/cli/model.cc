@@ -166,6 +166,14 @@ void Model::SetInputs(const NamedTensors& inputs) {
   }
 }
 
+bool Model::CanCompute(const std::string& output) {
+  const char* name = output.c_str();
+  TF_Tensor* value = nullptr;
+  TN_SessionRunSignature(session_.get(), nullptr, signature_, input_name_pointers_.data(),
+                         input_values_.data(), input_values_.size(), &name, &value, 1, status_);
+  return Owned<TF_Tensor>(value) != nullptr;
+}
+
 std::vector<Owned<TF_Tensor>>& Model::Run(const TN_RunOptions* options) {
   results_.clear();
   TN_SessionRunSignature(session_.get(), options, signature_, input_name_pointers_.data(),

@@ -37,6 +37,9 @@ class Model {
 
   // Borrows the tensors for the runs that follow.
   void SetInputs(const NamedTensors& inputs);
+  TF_Code last_code() const { return TF_GetCode(status_); }
+  // Whether that output alone can be computed from those inputs.
+  bool CanCompute(const std::string& output);
   // Returns a tensor for each of output_names(), which last until the next run.
   std::vector<Owned<TF_Tensor>>& Run(const TN_RunOptions* options = nullptr);
 

@@ -60,6 +60,10 @@ struct Ledger {
   std::map<uintptr_t, Entry> entries;
 };
 
+// Handlers run in the reverse of their order here. A fork must take this lock only after it has
+// waited for other threads' calls (core/base/fork.h), since they need it to finish.
+[[gnu::constructor(101)]] void InstallLedgerFirst() { Ledger::Get(); }
+
 // Its memory, or else its container's, and its swap space.
 int64_t ReadMachineBytes() {
   struct sysinfo info = {};

@@ -8,6 +8,7 @@
 #include <chrono>
 #include <condition_variable>
 #include <csignal>
+#include <cstdlib>
 #include <exception>
 #include <mutex>
 #include <system_error>
@@ -46,6 +47,24 @@ uint64_t FloatMode() {
 void SetFloatMode(uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
 void Pause() { asm volatile("yield"); }
 #endif
+
+// Kernels size their scratch memory by these, so they never change. Fewer cores later on only mean
+// that a job gets fewer helpers.
+struct ThreadCounts {
+  static const ThreadCounts& Get() {
+    static const ThreadCounts counts;
+    return counts;
+  }
+
+  ThreadCounts() {
+    const char* setting = std::getenv("TF_NUM_INTRAOP_THREADS");
+    const int64_t wanted = setting != nullptr ? std::strtol(setting, nullptr, 10) : 0;
+    if (wanted > 0 && wanted < most) by_default = static_cast<int>(wanted);
+  }
+
+  int most = std::min(UsableCores(), kMaxThreadsPerJob);
+  int by_default = most;
+};
 
 // Guards a few instructions at a time; a mutex would put waiters to sleep for far longer.
 class SpinLock {
@@ -135,7 +154,7 @@ class Pool {
   }
 
   void AddCallers(int change) { callers_.fetch_add(change, std::memory_order_relaxed); }
-  int FreeCores() const { return UsableCores() - callers_.load(std::memory_order_relaxed); }
+  int FreeCores(int cores) const { return cores - callers_.load(std::memory_order_relaxed); }
 
   void Run(Job& job, int helpers) {
     {
@@ -196,12 +215,13 @@ class Pool {
   }
 
   void AwaitJob() {
+    const int cores = ThreadCounts::Get().most;
     const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
     do {
       for (int i = 0; i < 32; ++i, Pause()) {
         if (open_jobs_.load(std::memory_order_relaxed) != 0) return;
       }
-    } while (FreeCores() > 0 && std::chrono::steady_clock::now() < deadline);
+    } while (FreeCores(cores) > 0 && std::chrono::steady_clock::now() < deadline);
     std::unique_lock lock(sleep_mutex_);
     ++sleepers_;
     // Any wake-up returns to spinning: the job that caused it may be over, but more will follow.
@@ -223,8 +243,8 @@ class Pool {
 
 CallScope::CallScope(int max_threads) : outer_limit_(thread_limit), outer_float_mode_(FloatMode()) {
   if (outer_limit_ != 0) return;
-  const int cores = std::min(UsableCores(), kMaxThreadsPerJob);
-  thread_limit = max_threads > 0 ? std::min(max_threads, cores) : cores;
+  const ThreadCounts& counts = ThreadCounts::Get();
+  thread_limit = max_threads > 0 ? std::min(max_threads, counts.most) : counts.by_default;
   SetFloatMode(outer_float_mode_ | kFlushDenormals);
   // Single-threaded calls skip the shared counter, which tiny models would contend for.
   if (thread_limit > 1) Pool::Get().AddCallers(1);
@@ -245,7 +265,7 @@ void ParallelTasks(int64_t count, FunctionRef<void(int64_t, int)> task) {
     ~Serial() { thread_limit = outer; }
   };
   int64_t threads = std::min<int64_t>(ThreadLimit(), count);
-  if (threads > 1) threads = std::min<int64_t>(threads, Pool::Get().FreeCores() + 1);
+  if (threads > 1) threads = std::min<int64_t>(threads, Pool::Get().FreeCores(UsableCores()) + 1);
   const Serial nested_loops;
   if (threads <= 1) {
     for (int64_t index = 0; index < count; ++index) task(index, 0);

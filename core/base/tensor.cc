@@ -1,5 +1,8 @@
 #include "core/base/tensor.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <cstdlib>
@@ -40,6 +43,18 @@ class SpareBlocks {
     while (count_ == spares_.size() || total_ + bytes > kMaxTotalBytes) std::free(Remove(0));
     spares_[count_++] = {block, bytes};
     total_ += bytes;
+    is_busy_.clear(std::memory_order_release);
+  }
+
+  void Clear() {
+    if (is_busy_.test_and_set(std::memory_order_acquire)) return;
+    while (count_ > 0) {
+      // Even malloc_trim keeps what ends up at the top of another thread's heap.
+      auto [start, bytes] = spares_[count_ - 1];
+      const size_t page = getpagesize();
+      if (std::align(page, page, start, bytes)) madvise(start, bytes / page * page, MADV_DONTNEED);
+      std::free(Remove(count_ - 1));
+    }
     is_busy_.clear(std::memory_order_release);
   }
 
@@ -90,6 +105,8 @@ void CopyStrings(TString* to, const TString* from, int64_t count) {
 }
 
 }  // namespace
+
+void FreeSpareBlocks() { spare_blocks.Clear(); }
 
 Tensor::Tensor(DType dtype, const Shape& shape) {
   SetLayout(dtype, shape);

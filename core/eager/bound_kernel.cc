@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "core/base/fork.h"
 #include "core/base/small_array.h"
 #include "core/eager/attrs_hash.h"
+#include "core/exec/long_step.h"
 #include "core/graph/bind.h"
 #include "core/graph/op_def.h"
 #include "core/graph/widen.h"
@@ -85,6 +87,7 @@ BoundKernel::BoundKernel(std::shared_ptr<const TypedOp> op, KernelState& state, 
   }
   Binder binder;
   kernel_ = binder.Bind(*op_, {node_name_, state.resources()}, tensors);
+  runs_in_fork_window_ = RunsInForkWindow(*op_, tensors, binder.output_shapes());
   for (size_t i = 0; i < output_shapes_.size(); ++i) {
     const Shape& shape = binder.output_shapes()[i];
     if (shape.is_fully_known()) output_shapes_[i] = shape;
@@ -126,7 +129,12 @@ void BoundKernel::RunKernel(Inputs inputs, std::span<Handle> outputs) {
   }
   if (kernel_) {
     if (needs_scratch_) scratch = state_.TakeScratch();
-    kernel_.Run(step);
+    if (runs_in_fork_window_) [[unlikely]] {
+      const ForkWindow window;
+      kernel_.Run(step);
+    } else {
+      kernel_.Run(step);
+    }
     needs_scratch_ = scratch.size() > 0;
     if (needs_scratch_) state_.ReturnScratch(std::move(scratch));
   }

@@ -34,6 +34,7 @@ class BoundKernel {
   bool is_view_ = false;
   bool is_worth_keeping_ = true;
   bool needs_scratch_ = false;
+  bool runs_in_fork_window_ = false;
   Kernel kernel_;
   std::vector<Slot> slots_;  // The inputs, and then the outputs. They keep their layouts.
   std::vector<Step::Input> step_inputs_;

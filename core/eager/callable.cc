@@ -3,6 +3,7 @@
 #include <map>
 #include <mutex>
 
+#include "core/base/fork.h"
 #include "core/base/memory_budget.h"
 #include "core/base/parallel.h"
 #include "core/base/small_array.h"
@@ -35,6 +36,7 @@ struct Callable::State {
   State(std::shared_ptr<Context> context, FunctionName function)
       : context(std::move(context)), function(std::move(function)), graph(this->context->ops()) {}
   ~State() {
+    const ForkShield shield;  // The functions of the C API that delete have none.
     if (!scope.empty()) context->kernel_state().ReleaseScope(scope);
   }
 

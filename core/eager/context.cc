@@ -38,7 +38,7 @@ bool CallsFunctions(const Operation& operation) { return !operation.library().em
 }  // namespace
 
 Context::Context(const OpTable& ops, const SessionOptions& options)
-    : ops_(ops), options_(options), threads_(options.threads), logs_ops_(options.logs_placement) {
+    : ops_(ops), options_(options), grant_(options.threads), logs_ops_(options.logs_placement) {
   options_.optimize = options.ShouldOptimize();
 }
 

@@ -9,6 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "core/base/thread_grant.h"
 #include "core/eager/operation.h"
 
 namespace tenon::eager {
@@ -30,8 +31,8 @@ class Context : public std::enable_shared_from_this<Context> {
     return placement_;
   }
   KernelState& kernel_state() { return kernel_state_; }
-  int threads() const { return threads_.load(std::memory_order_relaxed); }
-  void set_threads(int threads) { threads_ = threads; }
+  int threads() const { return grant_.threads(); }
+  void set_threads(int threads) { grant_.set_threads(threads); }
 
   // Runs an op or a named function, and lets the thread's recorder see it. Type and length
   // attributes that are missing follow from the inputs.
@@ -85,7 +86,7 @@ class Context : public std::enable_shared_from_this<Context> {
   mutable std::mutex placement_mutex_;
   mutable std::atomic<bool> has_placement_ = false;
   mutable device::Placement placement_;
-  std::atomic<int> threads_;
+  ThreadGrant grant_;
   std::atomic<bool> logs_ops_;
   std::atomic<bool> collects_graphs_ = false;
   KernelState kernel_state_;

@@ -3,6 +3,7 @@
 #include <ctime>
 
 #include "core/base/error.h"
+#include "core/base/fork.h"
 
 namespace tenon {
 namespace {
@@ -16,6 +17,12 @@ int64_t CoarseMilliseconds() {
   timespec now = {};
   clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
   return now.tv_sec * 1000 + now.tv_nsec / 1'000'000;
+}
+
+// The host's function may wait for a lock that a forking thread holds, such as Python's.
+bool Ask(const InterruptPoll& poll) {
+  const ForkWindow window;
+  return poll.function(poll.argument);
 }
 
 }  // namespace
@@ -32,7 +39,7 @@ void Call::CheckInterrupts() const {
   if (poll.function == nullptr) return;
   const int64_t now = CoarseMilliseconds();
   if (now < next_poll_ms_) return;
-  if (next_poll_ms_ != 0 && poll.function(poll.argument)) {
+  if (next_poll_ms_ != 0 && Ask(poll)) {
     Fail(Code::kCancelled, "the run was interrupted");
   }
   next_poll_ms_ = now + kPollIntervalMs;
@@ -45,6 +52,7 @@ void Call::CheckDeadline() const {
 }
 
 void Call::CheckAbandoned() const {
+  LetForkPass();
   if (abandoned != nullptr && abandoned->load(std::memory_order_relaxed)) {
     Fail(Code::kCancelled, "the session was closed during the run");
   }

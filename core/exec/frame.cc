@@ -3,7 +3,9 @@
 
 #include <algorithm>
 
+#include "core/base/fork.h"
 #include "core/exec/arena_plan.h"
+#include "core/exec/long_step.h"
 #include "core/graph/graph.h"
 
 namespace tenon {
@@ -130,7 +132,12 @@ void Frame::RunOps(std::span<BoundOp> ops, const Call& call) {
   }
   if (op.has_kernel) {
     Step step(*op.op, op.inputs.data(), op.outputs.data(), workspace_.scratch, &call);
-    op.kernel.Run(step);
+    if (op.runs_in_fork_window) [[unlikely]] {
+      const ForkWindow window;
+      op.kernel.Run(step);
+    } else {
+      op.kernel.Run(step);
+    }
   }
   for (const Slot& output : op.outputs) {
     if (output.reshaped || !output.tensor) [[unlikely]] {
@@ -178,6 +185,7 @@ void Frame::Bind(BoundOp& op) {
   }
 
   const std::span<const Shape> shapes = workspace_.binder.output_shapes();
+  op.runs_in_fork_window = RunsInForkWindow(*op.op, inputs, shapes);
   op.has_open_outputs = !std::ranges::all_of(shapes, &Shape::is_fully_known);
   if (op.has_open_outputs) op.is_open.resize(shapes.size());
   for (size_t i = 0; i < shapes.size(); ++i) {

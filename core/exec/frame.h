@@ -57,6 +57,7 @@ class Frame {
     bool checks_values;
     bool needs_bind = true;
     bool has_kernel = false;
+    bool runs_in_fork_window = false;
     bool is_dead = false;
     bool has_open_outputs = false;  // The kernel allocates some outputs itself.
     const TypedOp* op = nullptr;

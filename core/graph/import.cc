@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "core/base/file_kind.h"
 #include "core/graph/build.h"
 #include "core/graph/confinement.h"
 #include "core/graph/function.h"
@@ -267,10 +268,13 @@ ImportResults ImportSerializedGraphDef(std::string_view bytes, const ImportOptio
   RequireFewNodesInGraphDef(bytes);
   google::protobuf::Arena arena;
   auto& def = *google::protobuf::Arena::CreateMessage<proto::GraphDef>(&arena);
-  Require(
-      bytes.size() <= INT_MAX && def.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())),
-      "the ", bytes.size(),
-      " bytes given are not a binary GraphDef, are cut short, or nest messages more than 100 deep");
+  if (bytes.size() > INT_MAX || !def.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) {
+    const std::string_view kind = ForeignKindOf(bytes);
+    Require(kind.empty(), "what is given as a GraphDef is ", kind);
+    Fail(Code::kInvalidArgument, "the ", bytes.size(),
+         " bytes given are not a binary GraphDef, are cut short, or nest messages more than 100 "
+         "deep");
+  }
   return ImportGraphDef(def, options, graph);
 }
 

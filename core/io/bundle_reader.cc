@@ -4,6 +4,7 @@
 #include <cstring>
 #include <tuple>
 
+#include "core/base/file_kind.h"
 #include "core/base/memory.h"
 #include "core/base/parallel.h"
 #include "core/graph/proto_convert.h"
@@ -110,6 +111,7 @@ BundleReader::Stored BundleReader::Locate(std::string_view name,
   }
   const File& file = shards_.at(shard);
   if (entry.size() > 0 && entry.size() > file.Size() - entry.offset()) {
+    FailIfForeign(file, Code::kOutOfRange);
     Fail(Code::kOutOfRange, "'", file.path(), "' is cut short: it has ", file.Size(),
          " bytes, but the tensor takes ", entry.size(), " from offset ", entry.offset());
   }

@@ -15,8 +15,8 @@ CheckpointReader::CheckpointReader(std::string prefix) : prefix_(std::move(prefi
   } else if (const std::vector<std::string> paths = V1Shards(prefix_); !paths.empty()) {
     v1_ = std::make_unique<V1Reader>(paths);
   } else {
-    Fail(Code::kNotFound, "there is no checkpoint at '", prefix_, "': no file has that name, and '",
-         BundleIndexPath(prefix_), "' is missing");
+    FailForMissingCheckpoint(
+        prefix_, StrCat("no file has that name, and '", BundleIndexPath(prefix_), "' is missing"));
   }
 }
 

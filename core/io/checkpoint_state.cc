@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "core/base/file_kind.h"
 #include "core/io/bundle_writer.h"
 #include "core/io/checkpoint_reader.h"
 #include "core/io/checkpoint_v1.h"
@@ -16,7 +17,6 @@ namespace {
 
 namespace pb = google::protobuf;
 
-constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
 constexpr double kSecondsPerHour = 3600;
 
 bool IsAbsolute(const std::string& path) { return path.starts_with('/'); }
@@ -39,7 +39,16 @@ std::optional<CheckpointState> ReadCheckpointState(const std::string& directory,
   const std::string path = JoinPath(directory, filename);
   if (!PathExists(path) || IsDirectory(path)) return std::nullopt;
   std::string text = ReadWholeFile(path);
-  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
+  // TensorFlow takes a file that does not parse for none, and training then starts afresh.
+  if (const std::string_view kind = ForeignKindOf(text); !kind.empty()) {
+    Fail(Code::kInvalidArgument, "'", path, "' is ", kind);
+  }
+  try {
+    text = std::string(WithoutByteOrderMark(text, Code::kInvalidArgument));
+  } catch (Error& error) {
+    error.AddContext(StrCat("'", path, "'"));
+    throw;
+  }
   proto::CheckpointState message;
   const pb::LogSilencer silence;
   if (!pb::TextFormat::MergeFromString(text, &message)) return std::nullopt;

@@ -1,6 +1,8 @@
 #include "core/io/checkpoint_v1.h"
 
+#include <algorithm>
 #include <charconv>
+#include <iterator>
 #include <set>
 
 #include "core/graph/proto_convert.h"
@@ -20,10 +22,41 @@ proto::SavedTensorSlices ReadRecord(const TableReader& table, std::string_view k
   return record;
 }
 
+// Any file that is named is taken for a V1 checkpoint, but people also name a bundle by one of its.
+TableReader OpenShard(const std::string& path) {
+  const size_t dot = path.rfind('.');
+  const std::string ending = dot == std::string::npos ? "" : path.substr(dot);
+  if (ending == ".index" || ending == ".meta" || ending.starts_with(".data-")) {
+    const std::string prefix = path.substr(0, dot);
+    if (ending.find('/') == std::string::npos && PathExists(BundleIndexPath(prefix))) {
+      Fail(Code::kDataLoss, "'", path, "' is one file of a checkpoint; use its prefix, '", prefix,
+           "'");
+    }
+  }
+  return TableReader(path);
+}
+
 }  // namespace
 
+void FailForMissingCheckpoint(const std::string& prefix, std::string_view cause) {
+  std::string advice;
+  if (IsDirectory(prefix)) {
+    advice = "; that is a directory, and a checkpoint is named by its prefix";
+    std::vector<std::string> names = {"variables/variables.index"};
+    std::ranges::reverse_copy(ListDirectory(prefix), std::back_inserter(names));
+    for (const std::string& name : names) {
+      const std::string path = JoinPath(prefix, name);
+      if (!name.ends_with(".index") || !PathExists(path)) continue;
+      advice += StrCat(", such as '", path.substr(0, path.rfind('.')), "'");
+      break;
+    }
+  }
+  Fail(Code::kNotFound, "there is no checkpoint at '", prefix, "': ", cause, advice);
+}
+
 struct V1Reader::Shard {
-  explicit Shard(const std::string& path) : table(path), contents(ReadRecord(table, "")) {}
+  explicit Shard(const std::string& path)
+      : table(OpenShard(path)), contents(ReadRecord(table, "")) {}
 
   TableReader table;
   proto::SavedTensorSlices contents;

@@ -15,6 +15,9 @@ namespace tenon {
 // No other character is special.
 std::vector<std::string> V1Shards(const std::string& path);
 
+// Throws NOT_FOUND for a prefix that names no checkpoint, with the one to use if that is plain.
+[[noreturn]] void FailForMissingCheckpoint(const std::string& prefix, std::string_view cause);
+
 class V1Reader {
  public:
   explicit V1Reader(std::span<const std::string> paths);

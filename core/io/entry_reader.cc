@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/base/file_kind.h"
 #include "core/io/bundle_format.h"
 #include "core/io/crc32c.h"
 
@@ -15,6 +16,7 @@ constexpr int64_t kBufferBytes = 64 << 10;
 
 void EntryReader::Place::Verify(uint32_t actual_crc) const {
   if (MaskCrc32c(actual_crc) == masked_crc) return;
+  FailIfForeign(*file, Code::kDataLoss);
   Fail(Code::kDataLoss, "'", file->path(), "' is damaged: the checksum of '", name, "' (", size,
        " bytes at offset ", offset, ") is ", MaskCrc32c(actual_crc), ", but should be ",
        masked_crc);
@@ -63,6 +65,7 @@ EntryReader::EntryReader(Place place)
   try {
     if (dtype() == DType::kString) CheckLengths();
   } catch (Error& error) {
+    FailIfForeign(*place_.file, error.code());
     error.AddContext(Damaged());
     throw;
   }

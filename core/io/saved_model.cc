@@ -5,6 +5,7 @@
 #include <set>
 
 #include "core/base/file.h"
+#include "core/base/fork.h"
 #include "core/base/memory_budget.h"
 #include "core/graph/confinement.h"
 #include "core/graph/import.h"
@@ -55,7 +56,7 @@ size_t FindMetaGraph(const SavedModelFile& file, std::span<const std::string> ta
     choices.push_back(StrCat("{", Listed(each), "}"));
   }
   Fail(Code::kNotFound, "'", file.path(), "' has no MetaGraph with the tags {", Listed(tags),
-       "}; it has ", choices.empty() ? "none at all" : Listed(choices));
+       "}; it has ", Listed(choices));
 }
 
 void AppendTensorNames(const proto::TensorInfo& message, std::vector<std::string>& names) {
@@ -176,8 +177,9 @@ Setup ReadSetup(const proto::MetaGraphDef& meta_graph, const std::string& direct
 }
 
 // Frees the file and its messages before it returns, so that they do not add to the weights.
-Setup Import(const std::string& directory, std::span<const std::string> tags, Graph& graph,
+Setup Import(const std::string& model_path, std::span<const std::string> tags, Graph& graph,
              SavedModel& model, std::string* meta_graph_def, bool keep_origin) {
+  const std::string directory = ModelDirectory(model_path);
   google::protobuf::ArenaOptions arena_options;
   arena_options.start_block_size = 32 << 10;
   arena_options.max_block_size = 1 << 20;
@@ -185,7 +187,7 @@ Setup Import(const std::string& directory, std::span<const std::string> tags, Gr
   auto& meta_graph = *google::protobuf::Arena::CreateMessage<proto::MetaGraphDef>(&arena);
   std::string path;
   {
-    const SavedModelFile file(directory);
+    const SavedModelFile file(model_path);
     const size_t index = FindMetaGraph(file, tags);
     RequireFewNodesInMetaGraph(file.MetaGraphBytes(index));
     file.ParseMetaGraph(index, meta_graph);
@@ -300,18 +302,25 @@ std::shared_ptr<Confinement> Confine(const std::string& directory, const Session
       MemoryBudget::Of(options.memory_limit));
 }
 
-SavedModel LoadSavedModel(const std::string& directory, std::span<const std::string> tags,
+SavedModel LoadSavedModel(const std::string& path, std::span<const std::string> tags,
                           const SessionOptions& options, const std::shared_ptr<Graph>& graph,
                           std::string* meta_graph_def, const RunOptions& run_options) {
   SavedModel model;
+  const std::string directory = ModelDirectory(path);
   model.confinement = Confine(directory, options);
   const std::shared_ptr<MemoryBudget> budget = model.confinement->budget();
   const MemoryScope memory(budget);
-  const Setup setup = Import(directory, tags, *graph, model, meta_graph_def, /*keep_origin=*/true);
+  const Setup setup = Import(path, tags, *graph, model, meta_graph_def, /*keep_origin=*/true);
   model.session = std::make_unique<Session>(graph, options, budget);
   model.restorer = RestorerOf(setup);
   const std::string prefix = JoinPath(directory, "variables/variables");
   const bool has_checkpoint = PathExists(BundleIndexPath(prefix));
+  // TensorFlow carries on without the index, and then blames a variable in every run.
+  const auto fail_for_index = [&] {
+    Fail(Code::kNotFound, "the model has variables, but '", BundleIndexPath(prefix),
+         "' is missing");
+  };
+  if (setup.restore != nullptr && HasWeightsWithoutIndex(directory)) fail_for_index();
   try {
     if (setup.restore != nullptr && has_checkpoint) {
       Restore(*model.session, *model.restorer, prefix, run_options);
@@ -324,11 +333,7 @@ SavedModel LoadSavedModel(const std::string& directory, std::span<const std::str
     error.AddContext(StrCat("loading '", directory, "'"));
     throw;
   }
-  // TensorFlow carries on here, and then blames a variable in every run.
-  if (setup.restore != nullptr && !has_checkpoint && LacksWeights(*model.session)) {
-    Fail(Code::kNotFound, "the model has variables, but '", BundleIndexPath(prefix),
-         "' is missing");
-  }
+  if (setup.restore != nullptr && !has_checkpoint && LacksWeights(*model.session)) fail_for_index();
   model.confinement->FinishLoading();
   return model;
 }
@@ -347,6 +352,7 @@ void RestoreAgain(Session& session, const SavedModel& model, const std::string& 
     Fail(Code::kFailedPrecondition, "the session is not that of a SavedModel with a restore op");
   }
   ModelRestorer& restorer = *model.restorer;
+  const ForkShield shield;
   const std::scoped_lock turn(restorer.turn);
   std::vector<EarlierValue> earlier;
   for (const Output& variable : VariableNodes(*session.graph())) {
@@ -354,7 +360,7 @@ void RestoreAgain(Session& session, const SavedModel& model, const std::string& 
     earlier.push_back({variable.node, handle, handle.object<Variable>().Watch()});
   }
   try {
-    Restore(session, restorer, prefix, {});
+    Restore(session, restorer, CheckpointPrefixOf(prefix), {});
     for (const EarlierValue& each : earlier) each.RequireFit();
   } catch (Error& error) {
     for (const EarlierValue& each : earlier) {

@@ -1,4 +1,4 @@
-// Loading a SavedModel directory. Failures name the file and the cause.
+// Loading a SavedModel by its directory or saved_model.pb. Failures name the file and the cause.
 #pragma once
 
 #include <cstdint>
@@ -59,7 +59,7 @@ std::shared_ptr<Confinement> Confine(const std::string& directory, const Session
 // Imports the MetaGraph that has exactly `tags` into `graph`, restores its variables and runs its
 // init op. If there is no such MetaGraph, throws NOT_FOUND and lists the tag sets. Unless it is
 // null, `meta_graph_def` receives the serialised MetaGraphDef.
-SavedModel LoadSavedModel(const std::string& directory, std::span<const std::string> tags,
+SavedModel LoadSavedModel(const std::string& path, std::span<const std::string> tags,
                           const SessionOptions& options, const std::shared_ptr<Graph>& graph,
                           std::string* meta_graph_def = nullptr,
                           const RunOptions& run_options = {});

@@ -3,10 +3,12 @@
 #include <climits>
 
 #include "core/base/file.h"
+#include "core/base/file_kind.h"
 #include "core/io/wire_format.h"
 #include "google/protobuf/empty.pb.h"
 #include "google/protobuf/io/coded_stream.h"
 #include "google/protobuf/io/tokenizer.h"
+#include "google/protobuf/io/zero_copy_stream_impl_lite.h"
 #include "google/protobuf/stubs/logging.h"
 #include "google/protobuf/text_format.h"
 
@@ -47,7 +49,7 @@ class AnyFinder final : public pb::TextFormat::Finder {
   }
 };
 
-std::string TextToBinary(const std::string& text) {
+std::string TextToBinary(std::string_view text) {
   const pb::LogSilencer silence;
   FirstError errors;
   const AnyFinder finder;
@@ -57,29 +59,43 @@ std::string TextToBinary(const std::string& text) {
   parser.RecordErrorsTo(&errors);
   parser.SetFinder(&finder);
   proto::SavedModel model;
-  if (!parser.ParseFromString(text, &model)) Fail(Code::kDataLoss, errors.text());
+  pb::io::ArrayInputStream in(text.data(), static_cast<int>(text.size()));
+  if (!parser.Parse(&in, &model)) Fail(Code::kDataLoss, errors.text());
   return model.SerializeAsString();
-}
-
-std::string FindFile(const std::string& directory) {
-  for (const char* name : {"saved_model.pb", "saved_model.pbtxt"}) {
-    if (std::string path = JoinPath(directory, name); PathExists(path)) return path;
-  }
-  const char* cause = IsDirectory(directory)  ? "the directory has neither"
-                      : PathExists(directory) ? "that is a file, not the model's directory"
-                                              : "there is no such directory";
-  Fail(Code::kNotFound, "cannot find saved_model.pb or saved_model.pbtxt in '", directory,
-       "': ", cause);
 }
 
 std::string Damaged(const std::string& path) {
   return StrCat("'", path, "' is damaged or is not a SavedModel");
 }
 
+// The size that a binary file must have to hold its MetaGraphs, or 0 if it does not start as one.
+uint64_t DeclaredSize(std::string_view bytes) try {
+  constexpr std::string_view kStart = "\x08\x01\x12";  // Schema version 1, and a MetaGraph's tag.
+  if (!bytes.starts_with(kStart)) return 0;
+  for (ByteReader in(bytes.substr(2)); in.Take(1)[0] == kStart.back();) {
+    const uint64_t length = in.Varint();
+    if (length > INT_MAX) break;
+    if (length > in.rest().size()) return bytes.size() - in.rest().size() + length;
+    in.Take(length);
+  }
+  return 0;
+} catch (const Error&) {
+  return 0;
+}
+
+// Throws `code` if the file is plainly something else, or only a part.
+void FailIfMishap(const std::string& path, std::string_view bytes, Code code) {
+  const std::string_view kind = ForeignKindOf(bytes);
+  if (!kind.empty()) Fail(code, "'", path, "' is ", kind);
+  if (const uint64_t size = DeclaredSize(bytes); size > 0) {
+    Fail(code, "'", path, "' is cut short: it has ", bytes.size(), " bytes of at least ", size);
+  }
+}
+
 }  // namespace
 
 SavedModelFile::SavedModelFile(const std::string& directory)
-    : path_(FindFile(directory)), bytes_(ReadWholeFile(path_)) {
+    : path_(FindGraphFile(directory)), bytes_(ReadWholeFile(path_)) {
   Split();
 }
 
@@ -90,12 +106,19 @@ SavedModelFile::SavedModelFile(std::string path, std::string bytes)
 
 void SavedModelFile::Split() try {
   if (bytes_.size() > INT_MAX) Fail(Code::kDataLoss, "it is over Protobuf's limit of 2 GB");
-  if (path_.ends_with("txt")) bytes_ = TextToBinary(bytes_);
+  if (path_.ends_with("txt")) bytes_ = TextToBinary(WithoutByteOrderMark(bytes_, Code::kDataLoss));
+  bool has_nodes = false;  // A GraphDef has them where a SavedModel has its schema's version.
   ForEachField(bytes_, [&](const WireField& field) {
+    has_nodes |= field.number == proto::GraphDef::kNodeFieldNumber && !field.payload.empty();
     if (field.number == proto::SavedModel::kMetaGraphsFieldNumber) {
       meta_graphs_.push_back(field.payload);
     }
   });
+  // To TensorFlow, both of these only lack the tags.
+  if (has_nodes) Fail(Code::kNotFound, "it holds a frozen graph, which is imported as a GraphDef");
+  if (meta_graphs_.empty()) {
+    Fail(Code::kNotFound, bytes_.empty() ? "it is empty" : "it is cut short before any MetaGraph");
+  }
   for (const std::string_view meta_graph : meta_graphs_) {
     proto::MetaGraphDef::MetaInfoDef info;
     ForEachField(meta_graph, [&](const WireField& field) {
@@ -104,6 +127,7 @@ void SavedModelFile::Split() try {
     tag_sets_.emplace_back(info.tags().begin(), info.tags().end());
   }
 } catch (Error& error) {
+  FailIfMishap(path_, bytes_, error.code());
   error.AddContext(Damaged(path_));
   throw;
 }

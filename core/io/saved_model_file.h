@@ -10,6 +10,14 @@ namespace tenon {
 
 inline constexpr int kObjectGraphField = 7;  // Of a MetaGraphDef.
 
+// A model's path is that of its directory, or of the saved_model.pb or saved_model.pbtxt in it.
+std::string ModelDirectory(const std::string& path);
+// Throws NOT_FOUND, saying what is there instead and what to do.
+std::string FindGraphFile(const std::string& path);
+// That of a model's variables. Any other path is taken to be a prefix already.
+std::string CheckpointPrefixOf(const std::string& path);
+bool HasWeightsWithoutIndex(const std::string& directory);
+
 // A directory's saved_model.pb or saved_model.pbtxt, split into its MetaGraphs but not parsed.
 class SavedModelFile {
  public:

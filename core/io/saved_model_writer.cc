@@ -147,7 +147,7 @@ void WriteSavedModel(const std::string& directory, std::string_view meta_graph_d
     Require(names.insert(asset.filename).second, "two assets are named '", asset.filename, "'");
     files.push_back(ModelFile::At(JoinPath("assets", asset.filename), asset.source));
   }
-  WriteModel(directory, files, [&](const std::string& prefix) {
+  WriteModel(ModelDirectory(directory), files, [&](const std::string& prefix) {
     SaveCheckpoint(prefix, items, {.kind = SaveOptions::Kind::kExport});
   });
 }
@@ -159,7 +159,7 @@ void SaveAgain(Session& session, const SavedModel& model, const std::string& dir
   }
   ModelOrigin& origin = *model.origin;
   origin.RequireSavable();
-  WriteModel(directory, origin.files(), [&](const std::string& prefix) {
+  WriteModel(ModelDirectory(directory), origin.files(), [&](const std::string& prefix) {
     if (origin.saver().save_tensor_name().empty()) return;
     if (!origin.may_have_other_keys()) return RunSaver(session, origin.saver(), prefix);
     const std::string parts[] = {prefix + "-loaded", prefix + "-others"};

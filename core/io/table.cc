@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/base/file_kind.h"
 #include "core/io/byte_coding.h"
 #include "core/io/crc32c.h"
 
@@ -110,6 +111,7 @@ TableReader::TableReader(const std::string& path) : file_(File::OpenToRead(path)
   ByteReader in(footer);
   const std::string_view handles = in.Take(kHandlesBytes);
   if (in.Fixed<uint64_t>() != kMagic) {
+    FailIfForeign(file_, Code::kDataLoss);
     Fail(Code::kDataLoss, "'", path, "' is cut short or is not a checkpoint: its ", size,
          " bytes do not end in a table's magic number");
   }

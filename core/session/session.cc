@@ -10,10 +10,14 @@
 #include <functional>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <thread>
 
+#include "core/base/fork.h"
 #include "core/base/memory_budget.h"
+#include "core/base/memory_use.h"
 #include "core/base/parallel.h"
+#include "core/base/thread_grant.h"
 #include "core/graph/fed_paths.h"
 #include "core/ops/state/session_tensors.h"
 #include "core/session/partial_run.h"
@@ -92,29 +96,46 @@ class RunnerTable {
 
 struct alignas(64) CallCount {
   std::atomic<int> running = 0;
+  int forks = 0;  // A forked child starts counting afresh.
 };
 
 class Running {
  public:
-  explicit Running(CallCount& count) : count_(count) { ++count_.running; }
-  ~Running() { count_.running.fetch_sub(1, std::memory_order_release); }
+  explicit Running(CallCount& count) : count_(count), forks_(count.forks) { ++count_.running; }
+  ~Running() {
+    if (count_.forks == forks_) count_.running.fetch_sub(1, std::memory_order_release);
+  }
 
  private:
   CallCount& count_;
+  int forks_;
 };
 
 // What TF_Reset and the handles of partial runs reach without being given a session.
 struct OpenSessions {
-  // Never destroyed: sessions may outlive static destructors. A forked child must not inherit the
-  // lock from a thread that it does not have.
+  // Never destroyed: sessions may outlive static destructors.
   static OpenSessions& Get() {
     static auto* const instance = [] {
-      pthread_atfork([] { Get().mutex.lock(); }, [] { Get().mutex.unlock(); },
-                     [] { Get().mutex.unlock(); });
+      pthread_atfork(nullptr, nullptr, [] { Get().ForgetCalls(); });
       return new OpenSessions;
     }();
     return *instance;
   }
+
+  // Closing a session in a forked child must not wait for threads that the child does not have.
+  void ForgetCalls() {
+    for (const auto& [state, session] : sessions) {
+      for (CallCount& count : session.calls) {
+        count.running = 0;
+        ++count.forks;
+      }
+    }
+  }
+
+  struct Open {
+    std::function<void()> close;
+    std::span<CallCount> calls;
+  };
 
   struct Partial {
     const void* owner;
@@ -122,7 +143,7 @@ struct OpenSessions {
   };
 
   std::mutex mutex;
-  std::map<const void*, std::function<void()>> closers;
+  std::map<const void*, Open> sessions;
   std::map<std::string, Partial, std::less<>> partial_runs;
   int64_t next_partial_run = 0;
 };
@@ -216,6 +237,7 @@ struct Session::State {
   void Close();
 
   SessionOptions options;
+  std::optional<ThreadGrant> grant;
   device::Placement placement;
   std::shared_ptr<MemoryBudget> budget;
   std::atomic<bool> closed = false;
@@ -228,20 +250,23 @@ struct Session::State {
 };
 
 void Session::State::Close() {
-  const std::lock_guard lock(close_mutex);
   closed = true;
   const auto patience_ends = Call::Clock::now() + kClosingPatience;
   for (const CallCount& count : calls) {
     while (count.running != 0) {
+      const ForkWindow window;
       std::this_thread::sleep_for(std::chrono::microseconds(200));
       if (Call::Clock::now() > patience_ends) abandoned = true;
     }
   }
+  const ForkShield shield;
+  const MemoryReturn memory;
+  const std::lock_guard lock(close_mutex);
   std::vector<std::shared_ptr<PartialRun>> unfinished;
   {
     OpenSessions& open = OpenSessions::Get();
     const std::lock_guard open_lock(open.mutex);
-    open.closers.erase(this);
+    open.sessions.erase(this);
     std::erase_if(open.partial_runs, [&](const auto& entry) {
       if (entry.second.owner == this) unfinished.push_back(entry.second.run);
       return entry.second.owner == this;
@@ -250,6 +275,7 @@ void Session::State::Close() {
   unfinished.clear();
   runners.Clear();
   resources.reset();
+  grant.reset();
 }
 
 Session::Session(std::shared_ptr<Graph> graph, const SessionOptions& options,
@@ -259,9 +285,10 @@ Session::Session(std::shared_ptr<Graph> graph, const SessionOptions& options,
   state_->options.optimize = options.ShouldOptimize();
   state_->placement = options.FindDevices();
   state_->budget = budget != nullptr ? std::move(budget) : MemoryBudget::Of(options.memory_limit);
+  state_->grant.emplace(options.threads);
   OpenSessions& open = OpenSessions::Get();
   const std::lock_guard lock(open.mutex);
-  open.closers[state_.get()] = [state = state_] { state->Close(); };
+  open.sessions[state_.get()] = {[state = state_] { state->Close(); }, state_->calls};
 }
 
 Session::~Session() { Close(); }
@@ -365,9 +392,9 @@ void Session::Close() { state_->Close(); }
 void Session::CloseAll() {
   OpenSessions& open = OpenSessions::Get();
   std::unique_lock lock(open.mutex);
-  const auto closers = open.closers;
+  const auto sessions = open.sessions;
   lock.unlock();
-  for (const auto& [session, close] : closers) close();
+  for (const auto& [state, session] : sessions) session.close();
 }
 
 }  // namespace tenon

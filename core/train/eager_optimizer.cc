@@ -1,5 +1,6 @@
 #include "core/train/eager_optimizer.h"
 
+#include "core/base/fork.h"
 #include "core/device/residence.h"
 #include "core/eager/recorder.h"
 #include "core/graph/variable.h"
@@ -86,6 +87,7 @@ const EagerOptimizer::Values& EagerOptimizer::SlotsOf(const Tensor& handle) {
 }
 
 Tensor EagerOptimizer::Slot(const Tensor& variable, std::string_view name) {
+  const ForkShield shield;
   const std::lock_guard lock(mutex_);
   const Values& slots = SlotsOf(variable);
   const auto found = slots.find(std::string(name));
@@ -94,6 +96,7 @@ Tensor EagerOptimizer::Slot(const Tensor& variable, std::string_view name) {
 }
 
 void EagerOptimizer::Apply(std::span<const Update> updates) {
+  const ForkShield shield;
   const std::lock_guard lock(mutex_);
   const Unrecorded unrecorded;
   for (const Update& update : updates) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "core/base/fork.h"
 #include "core/graph/variable.h"
 #include "core/io/checkpoint_state.h"
 #include "core/io/durable.h"
@@ -187,6 +188,7 @@ double Trainer::Run(const Feeds& feeds, const Batch& batch, std::span<Node* cons
 
 double Trainer::Step(const Batch& batch) {
   Feeds feeds = FeedsOf(batch);
+  const ForkShield shield;
   const std::lock_guard lock(mutex_);
   for (const auto& [key, placeholder] : graph_.scalars) {
     feeds.Add(placeholder, optimizer_.Scalar(key.first, key.second, steps_ + 1).value());
@@ -202,6 +204,7 @@ double Trainer::LossOf(const Batch& batch, const RunOptions& options) {
 
 std::string Trainer::Checkpoint(const std::string& directory, int max_to_keep) {
   Require(max_to_keep >= 0, "max_to_keep is negative: ", max_to_keep);
+  const ForkShield shield;
   const std::lock_guard lock(mutex_);
   session_.RequireOpen();
   EnsureDirectory(directory, /*parents=*/true);
@@ -220,6 +223,7 @@ void Trainer::Restore(const std::string& path) {
   const std::optional<std::string> prefix =
       IsDirectory(path) && !CheckpointExists(path) ? LatestCheckpoint(path) : path;
   if (!prefix) Fail(Code::kNotFound, "the directory '", path, "' has no checkpoint");
+  const ForkShield shield;
   const std::lock_guard lock(mutex_);
   session_.RequireOpen();
   const auto reader = std::make_shared<CheckpointReader>(*prefix);
@@ -234,6 +238,7 @@ void Trainer::Save(const std::string& directory) {
   if (model_.origin != nullptr && model_.origin->saver().save_tensor_name().empty()) {
     Fail(Code::kFailedPrecondition, "the model has no saver, so its weights cannot be written");
   }
+  const ForkShield shield;
   const std::lock_guard lock(mutex_);
   SaveAgain(session_, model_, directory);
 }

@@ -132,9 +132,15 @@ def write_frozen(path):
     path.write_bytes(graph_def.SerializeToString(deterministic=True))
 
 
+def write_v1_checkpoint(path):
+    """A checkpoint in the format before bundles."""
+    tf.raw_ops.Save(filename=str(path), tensor_names=["v"], data=[[1.0, 2.0]])
+
+
 if __name__ == "__main__":
     writers = {"sampler": write_sampler, "legacy": write_legacy, "vocabulary": write_vocabulary}
     for name, write in writers.items():
         shutil.rmtree(HERE / name, ignore_errors=True)
         write(HERE / name)
     write_frozen(HERE / "frozen.pb")
+    write_v1_checkpoint(HERE / "v1.ckpt")

@@ -222,6 +222,13 @@ def test_bench(tmp_path):
     assert all(event["ph"] == "X" and event["ts"] >= 0 and event["dur"] >= 0 for event in events)
 
 
+def test_bench_names_the_outputs_that_cannot_run():
+    message = failure("bench", LEGACY, "-s", "callback")
+    assert "Other inputs would not help. Only the outputs 'called' fail" in message
+    assert message.endswith("--output y\n")
+    assert "median" in output("bench", LEGACY, "-s", "callback", "--output", "y", "--runs", "1")
+
+
 def test_bench_counts_a_loops_time_once():
     text = output("bench", SAMPLER, "-s", "count", "limit=50", "--runs", "4")
     by_op = rows(text.split("\n\n")[1])[1:]

@@ -13,7 +13,7 @@ from tenon._core.printable import printable
 from tenon._core.specs import TensorSpec
 from tenon._core.tensor import Tensor
 from tenon._core.trackable import Trackable
-from tenon._export.source import Source
+from tenon._export.source import Source, raise_closed
 
 _SPARSE_PARTS = ("indices", "values", "dense_shape")
 _SPARSE_SPEC, _RAGGED_SPEC = 1, 3
@@ -91,10 +91,11 @@ class Signature:
     """
 
     def __init__(self, native: _native.Signature, source: Source) -> None:
-        self._native, self._source = native, source
-        self._run = native.run
+        self._source = source
+        self._run, self._unsupported_ops = native.run, native.unsupported_ops
+        self._outputs = native.outputs
         self._inputs = _specs(native.inputs)
-        self._has_composites = any(name.endswith("/values") for name, _, _ in native.outputs)
+        self._has_composites = any(name.endswith("/values") for name, _, _ in self._outputs)
         self._is_as_saved = True
         self.key = native.key
 
@@ -103,6 +104,10 @@ class Signature:
         from tenon._graph.concrete_function import ConcreteFunction
 
         return ConcreteFunction
+
+    def _release(self) -> None:
+        """Lets go of the closed session, and so of its graph."""
+        self._run = self._unsupported_ops = raise_closed
 
     def _function_for(self, inputs: Iterable[str]) -> Any:
         return self._source.loader().signature(self.key, list(inputs))
@@ -122,11 +127,11 @@ class Signature:
     @property
     def structured_outputs(self) -> dict[str, TensorSpec]:
         """The outputs, by name."""
-        return _specs(self._native.outputs)
+        return _specs(self._outputs)
 
     def unsupported_ops(self) -> list[str]:
         """Returns the op types that a call may need and that Tenon lacks."""
-        return self._native.unsupported_ops()
+        return self._unsupported_ops()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> dict[str, Any]:
         """Takes tensors, arrays or lists. A signature's only input may be given without its name.

@@ -74,16 +74,27 @@ void RestoreV1Shape(ShapeContext& c) {
   if (c.num_inputs() > 2) ShapesFromSlices(c);
 }
 
+// A directory that exists is meant as it is written, whatever characters its name has.
+std::string WithDirectoryEscaped(const std::string& pattern) {
+  if (!IsDirectory(DirectoryOf(pattern))) return pattern;
+  std::string escaped;
+  for (const char letter : DirectoryOf(pattern)) {
+    if (std::string_view("*?[\\").find(letter) != std::string_view::npos) escaped += '\\';
+    escaped += letter;
+  }
+  return JoinPath(escaped, BaseNameOf(pattern));
+}
+
 // The shards of a V1 checkpoint, which these ops name by a shell pattern. A file with that very
 // name matches alone, and a bundle's files never do.
 std::vector<std::string> MatchV1Files(const std::string& pattern) {
-  if (PathExists(pattern)) return {pattern};
+  if (std::vector<std::string> shards = V1Shards(pattern); !shards.empty()) return shards;
   glob_t matches = {};
   const std::unique_ptr<glob_t, void (*)(glob_t*)> owner(&matches, globfree);
-  if (glob(pattern.c_str(), 0, nullptr, &matches) != 0) return {};
+  if (glob(WithDirectoryEscaped(pattern).c_str(), 0, nullptr, &matches) != 0) return {};
   std::vector<std::string> paths(matches.gl_pathv, matches.gl_pathv + matches.gl_pathc);
   std::erase_if(paths, [](const std::string& path) {
-    return path.ends_with(".index") || path.ends_with(".meta") ||
+    return IsDirectory(path) || path.ends_with(".index") || path.ends_with(".meta") ||
            BaseNameOf(path).find(".data-") != std::string::npos;
   });
   return paths;
@@ -93,29 +104,29 @@ std::vector<std::string> MatchV1Files(const std::string& pattern) {
 Kernel RestoreCpu(const BindContext& c) {
   std::vector<TensorRequest> requests(c.num_outputs());
   for (int i = 0; i < c.num_outputs(); ++i) requests[i].dtype = c.output_dtype(i);
-  return
-      [requests, &attrs = c.attrs(), reads_bundles = c.op_name() == "RestoreV2"](Step& s) mutable {
-        for (int i = 0; i < s.num_outputs(); ++i) {
-          requests[i].name = s.in<TString>(1)[i];
-          if (s.num_inputs() > 2) requests[i].slice = s.in<TString>(2)[i];
-        }
-        const std::string prefix = Text(s.input(0));
-        RequireCheckpointAccess(attrs, prefix, Access::kRead);
-        std::vector<Tensor> tensors;
-        if (reads_bundles && CheckpointExists(prefix)) {
-          tensors = CheckpointReader(prefix).Read(requests);
-        } else if (const std::vector<std::string> paths = MatchV1Files(prefix); !paths.empty()) {
-          // A pattern such as `.*` can match its way out of a folder.
-          if (const Confinement* confinement = ConfinementOf(attrs)) {
-            for (const std::string& path : paths) confinement->RequireMatch(prefix, path);
-          }
-          tensors = V1Reader(paths).Read(requests);
-        } else {
-          Fail(Code::kNotFound, "there is no checkpoint at '", prefix, "': no file matches that",
-               reads_bundles ? StrCat(", and '", BundleIndexPath(prefix), "' is missing") : "");
-        }
-        for (int i = 0; i < s.num_outputs(); ++i) s.SetOutput(i, std::move(tensors[i]));
-      };
+  return [requests, &attrs = c.attrs(),
+          reads_bundles = c.op_name() == "RestoreV2"](Step& s) mutable {
+    for (int i = 0; i < s.num_outputs(); ++i) {
+      requests[i].name = s.in<TString>(1)[i];
+      if (s.num_inputs() > 2) requests[i].slice = s.in<TString>(2)[i];
+    }
+    const std::string prefix = Text(s.input(0));
+    RequireCheckpointAccess(attrs, prefix, Access::kRead);
+    std::vector<Tensor> tensors;
+    if (reads_bundles && CheckpointExists(prefix)) {
+      tensors = CheckpointReader(prefix).Read(requests);
+    } else if (const std::vector<std::string> paths = MatchV1Files(prefix); !paths.empty()) {
+      // A pattern such as `.*` can match its way out of a folder.
+      if (const Confinement* confinement = ConfinementOf(attrs)) {
+        for (const std::string& path : paths) confinement->RequireMatch(prefix, path);
+      }
+      tensors = V1Reader(paths).Read(requests);
+    } else {
+      const std::string index = StrCat(", and '", BundleIndexPath(prefix), "' is missing");
+      FailForMissingCheckpoint(prefix, StrCat("no file matches that", reads_bundles ? index : ""));
+    }
+    for (int i = 0; i < s.num_outputs(); ++i) s.SetOutput(i, std::move(tensors[i]));
+  };
 }
 
 void MergeShape(ShapeContext& c) {

@@ -112,7 +112,9 @@ Kernel PrintCpu(const BindContext& c) {
   return [&attrs = c.attrs(), calls = c.NodeState<std::atomic<int64_t>>()](Step& s) {
     const int64_t first_n = attrs.Int("first_n");
     if (first_n < 0 || calls->fetch_add(1) < first_n) {
-      Write(stderr, attrs.String("message") + DescribeData(s, attrs.Int("summarize"), "") + '\n');
+      const std::string line =
+          attrs.String("message") + DescribeData(s, attrs.Int("summarize"), "") + '\n';
+      if (!SendToLogListeners(line)) Write(stderr, line);
     }
     s.SetOutput(0, s.Take(0));
   };

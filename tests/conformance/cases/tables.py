@@ -214,6 +214,25 @@ VOCABULARIES = [  # Contents; the dtypes and columns of keys and values; other a
     (b"a\n", ("string", "int32", -2, -1), {}),
     (b"1\n", ("string", "float32", -2, -2), {}),
     (b"a\n", WORDS, {"delimiter": "::"}),
+    # As editors and other systems save them.
+    (b"\xef\xbb\xbfa\r\nb\r\n", WORDS, {}),
+    (b"\xef\xbb\xbf1\n2\n", ("int64", "int64", -2, -1), {}),
+    (b"\xef\xbb\xbf\na\n", WORDS, {}),
+    (b"\xff\xfea\0\r\0\n\0b\0\r\0\n\0", WORDS, {}),
+    (b"a\rb\rc\r", WORDS, {}),
+    (b"a\r\r\nb\r\r\n", WORDS, {}),
+    (b"a\r\nb\r", WORDS, {}),
+    (b"a\r\nb\r\n\r", WORDS, {}),
+    (b"a\r\n\r\nb\r\n", WORDS, {}),
+    (b"a\r\nb\r\n\r\n", WORDS, {}),
+    (b"a\nb\n\n", WORDS, {}),
+    (b"\na\n", WORDS, {}),
+    (b"\r", WORDS, {}),
+    (b"a \n \n\tb\n\x1a", WORDS, {}),
+    (b"a\nb", WORDS, {"vocab_size": 2}),
+    (b"a\r\nb\r\n\r", WORDS, {"vocab_size": 3}),
+    (b"a\t1\r\nb\t2\r\n", ("string", "int64", 0, 1), {}),
+    (b"1\ta\r\n2\tb", ("int64", "string", 0, 1), {}),
 ]
 
 

@@ -1,12 +1,13 @@
 """Saving a version 1 graph as a SavedModel, and loading one into a session."""
 
+import glob
 import os
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import tenon
-from tenon import _messages, _native, dtypes
+from tenon import _messages, _native, dtypes, errors
 from tenon._core import context
 from tenon._core.tensor import Tensor
 from tenon._export import constants, layout, signature_defs
@@ -186,9 +187,10 @@ def simple_save(
 
 
 def _read_meta_graph(directory: str, tags: Iterable[str]) -> Any:
-    if not layout.contains_saved_model(directory):
-        raise OSError(f"there is no SavedModel in {directory!r}")
-    wanted, found = set(tags), _native.tag_sets(paths.encoded(directory))
+    try:
+        wanted, found = set(tags), _native.tag_sets(paths.encoded(directory))
+    except errors.NotFoundError as error:
+        raise OSError(f"there is no SavedModel in {directory!r}: {error.message}") from None
     if wanted not in map(set, found):
         raise RuntimeError(f"no MetaGraph has the tags {sorted(wanted)}; the model has {found}")
     stored = _native.read_meta_graph(paths.encoded(directory), [*map(set, found)].index(wanted))
@@ -209,8 +211,8 @@ def load(
 
     Its nodes are confined: `allow_paths` and `trust_model` are as for `tenon.saved_model.load`.
     """
-    directory = paths.text(export_dir)
-    message = _read_meta_graph(directory, tags)
+    message = _read_meta_graph(paths.text(export_dir), tags)
+    directory = paths.model_directory(paths.text(export_dir))
     confinement = _native.Confinement(
         paths.encoded(directory), layout.encoded_paths(allow_paths), trust_model
     )
@@ -220,7 +222,9 @@ def load(
             message, import_scope=import_scope, confinement=confinement, **saver_kwargs
         )
         prefix = layout.checkpoint_prefix(directory)
-        if saver is not None and _native.checkpoint_exists(paths.encoded(prefix)):
+        # A model with no variables may have a saver, but then it has no data files either.
+        has_data = glob.glob(f"{glob.escape(prefix)}.data-*")
+        if saver is not None and (has_data or _native.checkpoint_exists(paths.encoded(prefix))):
             saver.restore(sess, prefix)
         if (init_op := layout.init_op_name(message)) is not None:
             assets = {

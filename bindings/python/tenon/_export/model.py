@@ -24,6 +24,7 @@ class LoadedModel(AutoTrackable):
         source = Source(native, directory)
         source.root = weakref.ref(self)
         signatures = {each.key: Signature(each, source) for each in native.signatures()}
+        source.on_close = [weakref.WeakMethod(each._release) for each in signatures.values()]
         vars(self).update(_self_source=source, signatures=SignatureMap(signatures))
 
     @property
@@ -89,10 +90,7 @@ class LoadedModel(AutoTrackable):
 
         Variables and functions that have been taken from it keep their weights.
         """
-        source, signatures = self._source, vars(self).get("signatures")
-        source.close()
-        vars(self).clear()
-        vars(self).update(_self_source=source, signatures=signatures)
+        self._source.close(vars(self))
 
     def __enter__(self) -> Self:
         return self

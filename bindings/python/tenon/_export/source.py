@@ -3,7 +3,7 @@
 import functools
 import threading
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from tenon import _native, errors
 from tenon._core import context, tape
@@ -15,16 +15,28 @@ if TYPE_CHECKING:
     from tenon._graph.operation import SymbolicTensor
 
 
+def raise_closed(*arguments: Any) -> NoReturn:
+    raise errors.CancelledError(None, None, "the model is closed")
+
+
 class Source:
     """Objects hold the session's own resources, so both see the same variables and tables."""
 
     def __init__(self, native: _native.Model, directory: str) -> None:
-        self.native = native
+        self._native: _native.Model | None = native
         self.directory = directory
         self.lock = threading.RLock()
         self.root: Callable[[], Any] = lambda: None  # Weak: until it is filled, no cycle holds it.
-        self.is_closed = False
+        self.on_close: list[Callable[[], Any]] = []  # Weak methods of what holds the session.
         self._loader: Any = None
+
+    @property
+    def is_closed(self) -> bool:
+        return self._native is None
+
+    @property
+    def native(self) -> _native.Model:
+        return self._native or raise_closed()
 
     @functools.cached_property
     def graph(self) -> "Graph":
@@ -57,7 +69,7 @@ class Source:
 
     def check_open(self) -> None:
         if self.is_closed:
-            raise errors.CancelledError(None, None, "the model is closed")
+            raise_closed()
 
     def loader(self) -> Any:
         """Returns what has filled the root: an `ObjectLoader` or a `GraphLoader`."""
@@ -74,9 +86,20 @@ class Source:
                 self._loader = loader
             return self._loader
 
-    def close(self) -> None:
-        self.native.close()
+    def close(self, attributes: dict[str, Any]) -> None:
+        """Also lets go of the graph, whose constants may be the weights.
+
+        The root's `attributes` are dropped before it, since that is when memory is returned.
+        """
+        if (native := self._native) is not None:
+            native.close()
         with self.lock:
             if self._loader is not None:
                 self._loader.release()
-            self._loader, self.is_closed = None, True
+            self._loader = self._native = None
+            for name in attributes.keys() - {"_self_source", "signatures"}:
+                del attributes[name]
+            for name in ("graph", "_serialized", "meta_graph", "objects"):
+                vars(self).pop(name, None)
+            for release in filter(None, [method() for method in self.on_close]):
+                release()

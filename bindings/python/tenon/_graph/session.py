@@ -16,6 +16,7 @@ from tenon._graph.fetches import Endpoint, Fetches, feed_tensors, flat_feeds
 from tenon._graph.graph import Graph
 from tenon._graph.handles import TensorHandle
 from tenon._graph.operation import SymbolicTensor
+from tenon.config.threading import get_intra_op_parallelism_threads
 
 _NODE_IN_MESSAGE = re.compile(r"(?:node|placeholder) '([^']+)'")
 
@@ -51,7 +52,11 @@ class _PartialRunHandle(str):
 def _config_bytes(config: Any) -> bytes:
     if config is not None and type(config).__name__ != "ConfigProto":
         raise TypeError(f"config must be a ConfigProto, not {type(config).__name__}")
-    return b"" if config is None else _messages.serialized(config)
+    if config is None:
+        config = _messages.ConfigProto(
+            intra_op_parallelism_threads=get_intra_op_parallelism_threads()
+        )
+    return _messages.serialized(config)
 
 
 def _text(value: str | bytes | None) -> str:

@@ -16,6 +16,9 @@ _QUOTES = (b'"', b"'")
 
 def from_text(text: bytes, message: Any) -> Any:
     """Merges `text` into `message`, and returns it. Fields that our schema lacks are skipped."""
+    if text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or text[:2].count(0) == 1:
+        raise DecodeError("The text is UTF-16; save it as UTF-8")
+    text = text.removeprefix(codecs.BOM_UTF8)
     tokens = collections.deque([*filter(None, _TOKEN.findall(text)), b""])
     try:
         _fields(tokens, message, b"")

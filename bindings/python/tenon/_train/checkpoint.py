@@ -191,8 +191,9 @@ class Checkpoint(AutoTrackable):
         """As `read`, for what `save` wrote. It also takes a SavedModel's directory."""
         if save_path is not None:
             save_path = paths.text(save_path)
-            if os.path.isfile(os.path.join(save_path, "variables", "variables.index")):
-                save_path = os.path.join(save_path, "variables", "variables")
+            prefix = os.path.join(paths.model_directory(save_path), "variables", "variables")
+            if os.path.isfile(f"{prefix}.index"):
+                save_path = prefix
             if not context.inside_function():
                 _ = self.save_counter
         return self.read(save_path, options, allow_missing_tables=allow_missing_tables)

@@ -21,6 +21,12 @@ def encoded(path: Any) -> bytes:
     return os.fsencode(text(path))
 
 
+def model_directory(path: str) -> str:
+    """Returns the directory of a SavedModel that is named by that, or by its graph's file."""
+    is_graph = os.path.basename(path) in ("saved_model.pb", "saved_model.pbtxt")
+    return (os.path.dirname(path) or os.curdir) if is_graph and os.path.isfile(path) else path
+
+
 def integer(number: Any, session: Any = None) -> int:
     """Takes a number, a tensor or a variable, which `session` evaluates if it is in a graph."""
     if isinstance(number, Tensor | Variable) and not context.executing_eagerly():

@@ -297,9 +297,13 @@ class Saver:
         """
         if self._saveables == []:
             return
-        if save_path is None or not state.checkpoint_exists(save_path):
-            raise ValueError(f"there is no checkpoint at {save_path!r}")
-        session, reader = self._session(sess), CheckpointReader(save_path)
+        if save_path is None:
+            raise ValueError("there is no checkpoint at None")
+        try:
+            reader = CheckpointReader(save_path)
+        except errors.NotFoundError as error:
+            raise ValueError(error.message) from None
+        session = self._session(sess)
         if (saveables := self._current_saveables()) is None:
             return self._run_restore_op(session, reader)
         with context.graph_scope(session and session.graph):

@@ -13,6 +13,7 @@ from tenon._export.constants import SERVING
 from tenon._export.layout import contains_saved_model as contains_saved_model
 from tenon._export.model import LoadedModel as LoadedModel
 from tenon._export.options import LoadOptions as LoadOptions, SaveOptions as SaveOptions
+from tenon._train import paths as _paths
 from tenon.config import threading
 from tenon.saved_model import experimental as experimental
 
@@ -36,7 +37,7 @@ def load(
     """Loads a SavedModel, and returns a `LoadedModel`, or the root if that is no plain object.
 
     Args:
-        export_dir: The folder that holds saved_model.pb.
+        export_dir: The folder that holds saved_model.pb, or that file.
         tags: The MetaGraph to load. The default is the one tagged "serve", or else the only one.
         options: Accepted, as in TensorFlow.
         threads: The most threads that one call uses; 0 means every core. The default comes from
@@ -58,7 +59,8 @@ def load(
     native = _open(
         _layout.encoded_path(export_dir), tags, threads, optimize, allowed, trust_model, limit
     )
-    model = LoadedModel(native, os.path.abspath(os.fsdecode(export_dir)))
+    directory = _paths.model_directory(os.fsdecode(export_dir))
+    model = LoadedModel(native, os.path.abspath(directory))
     if model.signatures:
         return model
     # Without signatures, the objects are all that there is to use.

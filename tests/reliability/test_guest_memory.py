@@ -1,0 +1,118 @@
+"""What stays resident after a model is closed, on glibc's malloc."""
+
+import shutil
+
+import numpy as np
+import pytest
+from guests import MODELS, SAMPLER, figures, host, python, save_layers
+
+import tenon
+
+MEGABYTE = 1024  # Figures are in kilobytes.
+
+
+def save_small_tensors(path):
+    """Each is too small to be mapped on its own."""
+    save_layers(path, 3400, 88)
+
+
+def save_vocabulary(path):
+    words = [f"{i:0200}" for i in range(400_000)]
+    model = tenon.Module()
+    model.table = tenon.lookup.experimental.MutableHashTable(tenon.string, tenon.float32, -1.0)
+    model.table.insert(words, np.ones(len(words), np.float32))
+
+    @tenon.function(input_signature=[tenon.TensorSpec([None])])
+    def serve(x):
+        return {"y": model.table.lookup(tenon.strings.as_string(x))}
+
+    tenon.saved_model.save(model, path, serve)
+
+
+KINDS = {  # Each is of about 100 MB.
+    "variables": lambda path: save_layers(path, 25, 1024),
+    "constants": lambda path: save_layers(path, 25, 1024, make=tenon.constant),
+    "small tensors": save_small_tensors,
+    "strings": save_vocabulary,
+}
+
+
+@pytest.fixture(scope="module", params=KINDS)
+def model(request, tmp_path_factory):
+    path = tmp_path_factory.mktemp("memory") / request.param
+    KINDS[request.param](path)
+    yield path
+    shutil.rmtree(path)
+
+
+def test_closing_returns_the_memory(model):
+    cycle = "load", model, "run", 64, "run", 64, "keep", "resident", "close", "resident"
+    runs = (
+        [host(*cycle, "thread", *cycle, *cycle)]
+        if model.name != "strings"
+        else [
+            host(*cycle * 3),
+            # Left to itself, glibc keeps 17 MB of these at the top of a thread's heap.
+            host("thread", *cycle * 3, environment={"MALLOC_TRIM_THRESHOLD_": str(1 << 20)}),
+        ]
+    )
+    for resident in (figures(run, "resident") for run in runs):
+        assert min(resident[0::2]) > 90 * MEGABYTE
+        assert max(resident[1::2]) < 20 * MEGABYTE
+
+
+def test_closing_returns_the_memory_in_python(model):
+    program = """
+import sys
+import numpy as np
+import tenon
+
+def report():
+    print("resident", open("/proc/self/smaps_rollup").read().split("Rss:")[1].split()[0])
+
+report()
+model = tenon.saved_model.load(sys.argv[1])
+serve = model.signatures["serving_default"]
+x = np.ones([size or 64 for size in serve.structured_input_signature[1]["x"].shape], np.float32)
+serve(x=x), serve(x=x)
+report()
+model.close()
+report()
+"""
+    before, loaded, closed = figures(python(program, model), "resident")
+    assert loaded - before > 90 * MEGABYTE
+    assert closed - before < 20 * MEGABYTE
+
+
+def test_large_activations_are_returned_too(tmp_path):
+    model = save_layers(tmp_path / "model", 4, 64)
+    runs = [word for batch in (30_000, 40_000, 50_000, 50_000) for word in ("run", batch)]
+    script = "load", model, *runs, "keep", "resident", "close", "resident"
+    running, closed = figures(host(*script), "resident")
+    assert running > 50 * MEGABYTE
+    assert closed < 20 * MEGABYTE
+
+
+def test_a_thousand_reloads_leave_memory_flat():
+    script = "load", SAMPLER, "close", "reload", 20, "live", "resident"
+    result = host(*script, "reload", 1000, "live", "resident")
+    assert figures(result, "counted") == [0, 0]
+    before, after = figures(result, "live")
+    assert after - before < 16_000  # The least block is of 32 bytes, so one a cycle would show.
+    before, after = figures(result, "resident")
+    assert after - before < MEGABYTE
+
+
+def test_reloads_in_python_leave_memory_flat():
+    program = """
+import os, sys, tenon
+for cycles in (20, 300):
+    for _ in range(cycles):
+        tenon.saved_model.load(sys.argv[1]).signatures["serving_default"](word="pear")
+    print("resident", open("/proc/self/smaps_rollup").read().split("Rss:")[1].split()[0])
+    print("files", len(os.listdir("/proc/self/fd")))
+"""
+    result = python(program, MODELS / "vocabulary", environment={"PYTHONMALLOC": "malloc"})
+    before, after = figures(result, "resident")
+    assert after - before < MEGABYTE
+    assert len(set(figures(result, "files"))) == 1
