@@ -1,60 +1,79 @@
 #include "core/embedding/key_index.h"
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 
 namespace tenon::embedding {
 namespace {
 
-constexpr int kPlannedPercent = 80;
-// Insert itself grows a segment only at this load, which large ones never reach between plans.
-constexpr int kUrgentPercent = 90;
 constexpr double kGrowthFactor = 1.5;
 
 }  // namespace
 
-void KeyIndex::Place(Segment& segment, int64_t number, RecordId id) {
-  Bucket* buckets = segment.memory.data<Bucket>();
-  uint32_t at = Home(segment, Mix(number));
-  while (buckets[at].occupied == (1 << kCells) - 1) {
-    if (buckets[at].passed != UINT16_MAX) ++buckets[at].passed;
-    if (++at == segment.buckets) at = 0;
+Memory KeyIndex::EmptyPage(uint32_t buckets) {
+  Memory page;
+  if (const std::lock_guard lock(spare_mutex_); buckets == kPageBuckets && !spare_pages_.empty()) {
+    page = std::move(spare_pages_.back());
+    spare_pages_.pop_back();
   }
-  const int cell = std::countr_one(buckets[at].occupied);
-  buckets[at].numbers[cell] = number;
-  buckets[at].ids[cell] = id;
-  buckets[at].occupied |= 1 << cell;
-  ++segment.size;
+  if (page.size() == 0) page = Memory(buckets * sizeof(Bucket));
+  std::memset(page.data(), 0, page.size());
+  return page;
 }
 
-KeyIndex::Segment KeyIndex::Grown(int which) const {
+void KeyIndex::Recycle(Segment& segment) {
+  const std::lock_guard lock(spare_mutex_);
+  for (Memory& page : segment.pages) {
+    if (page.size() == kPageBuckets * sizeof(Bucket)) spare_pages_.push_back(std::move(page));
+  }
+}
+
+KeyIndex::Segment KeyIndex::Grown(int which, int64_t more) {
   const Segment& old = segments_[which];
   // Each segment has its own ladder of sizes, so the index as a whole grows smoothly.
   double size = std::pow(kGrowthFactor, static_cast<double>(which) / kSegments);
-  while (size < old.buckets + 1) size *= kGrowthFactor;
-  const auto count = static_cast<uint32_t>(size);
-  Segment grown{Memory(count * sizeof(Bucket)), count};
-  std::memset(grown.memory.data(), 0, grown.memory.size());
-  for (const Bucket& bucket : std::span(old.memory.data<Bucket>(), old.buckets)) {
-    for (unsigned cells = bucket.occupied; cells != 0; cells &= cells - 1) {
-      const int cell = std::countr_zero(cells);
-      Place(grown, bucket.numbers[cell], bucket.ids[cell]);
+  while (size < old.buckets + 1 ||
+         Crowds(old.size + more / kSegments, static_cast<uint64_t>(size), kPlannedPercent)) {
+    size *= kGrowthFactor;
+  }
+  Segment grown{.buckets = static_cast<uint32_t>(size)};
+  for (uint32_t first = 0; first < grown.buckets; first += kPageBuckets) {
+    grown.pages.push_back(EmptyPage(std::min(kPageBuckets, grown.buckets - first)));
+  }
+  // Listing a page's entries first avoids a branch on how many each bucket has.
+  std::array<int64_t, kPageBuckets * kCells> numbers;
+  std::array<RecordId, kPageBuckets * kCells> ids;
+  for (const Memory& page : old.pages) {
+    size_t count = 0;
+    for (const Bucket& bucket : std::span(page.data<Bucket>(), page.size() / sizeof(Bucket))) {
+#pragma GCC unroll 5
+      for (int cell = 0; cell < kCells; ++cell) {
+        numbers[count] = bucket.numbers[cell];
+        ids[count] = bucket.ids[cell];
+        count += (bucket.occupied >> cell) & 1;
+      }
     }
+    for (size_t i = 0; i < count; ++i) Place(grown, Mix(numbers[i]), numbers[i], ids[i]);
   }
   return grown;
 }
 
 void KeyIndex::Insert(int64_t number, RecordId id) {
-  const int which = static_cast<int>(Mix(number) % kSegments);
-  if (IsFuller(segments_[which], kUrgentPercent)) segments_[which] = Grown(which);
-  Place(segments_[which], number, id);
+  const uint64_t hash = Mix(number);
+  const int which = static_cast<int>(hash % kSegments);
+  Segment& segment = segments_[which];
+  if (Crowds(segment.size, segment.buckets, kUrgentPercent)) [[unlikely]] {
+    segment = Grown(which, 0);
+  }
+  Place(segment, hash, number, id);
 }
 
 void KeyIndex::Erase(int64_t number, RecordId id) {
   const uint64_t hash = Mix(number);
   Segment& segment = segments_[hash % kSegments];
   for (uint32_t at = Home(segment, hash);; at = (at + 1) % segment.buckets) {
-    Bucket& bucket = segment.memory.data<Bucket>()[at];
+    Bucket& bucket = At(segment, at);
     for (unsigned found = bucket.Matches(number); found != 0; found &= found - 1) {
       const int cell = std::countr_zero(found);
       if (bucket.ids[cell] != id) continue;
@@ -66,18 +85,28 @@ void KeyIndex::Erase(int64_t number, RecordId id) {
   }
 }
 
-std::optional<KeyIndex::Growth> KeyIndex::PlanGrowth() const {
+void KeyIndex::Clear() {
+  segments_ = {};
+  const std::lock_guard lock(spare_mutex_);
+  spare_pages_.clear();
+}
+
+std::vector<int> KeyIndex::Crowded(int64_t more) const {
+  std::vector<int> crowded;
   for (int which = 0; which < kSegments; ++which) {
-    const Segment& segment = segments_[which];
-    if (segment.size > 0 && IsFuller(segment, kPlannedPercent)) return Growth{which, Grown(which)};
+    const uint64_t entries = segments_[which].size + more / kSegments;
+    if (entries > 0 && Crowds(entries, segments_[which].buckets, kPlannedPercent)) {
+      crowded.push_back(which);
+    }
   }
-  return std::nullopt;
+  return crowded;
 }
 
 size_t KeyIndex::bytes() const {
-  size_t total = 0;
-  for (const Segment& segment : segments_) total += segment.memory.size();
-  return total;
+  const std::lock_guard lock(spare_mutex_);
+  size_t buckets = spare_pages_.size() * kPageBuckets;
+  for (const Segment& segment : segments_) buckets += segment.buckets;
+  return buckets * sizeof(Bucket);
 }
 
 }  // namespace tenon::embedding

@@ -3,7 +3,9 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <mutex>
 #include <optional>
+#include <vector>
 
 #include "core/base/memory.h"
 #include "core/embedding/keys.h"
@@ -21,21 +23,29 @@ class KeyIndex {
   // On average, as segments are between 53% and 80% full.
   static constexpr size_t kBytesPerKey = 20;
 
+  // Its buckets lie in pages of one size, but for the last. Those that one segment outgrows serve
+  // the next, since fresh memory costs more than rehashing does.
   struct Segment {
-    Memory memory;
+    std::vector<Memory> pages;
     uint32_t buckets = 0;
     uint32_t size = 0;
-  };
-  struct Growth {
-    int which;
-    Segment segment;
   };
 
   // GCC drops calls to a function that only prefetches, unless it is inlined first.
   [[gnu::always_inline]] void Prefetch(int64_t number) const {
     const uint64_t hash = Mix(number);
     const Segment& segment = segments_[hash % kSegments];
-    __builtin_prefetch(segment.memory.data<Bucket>() + Home(segment, hash));
+    if (segment.buckets > 0) __builtin_prefetch(&At(segment, Home(segment, hash)));
+  }
+
+  // Also the next bucket, which many insertions need.
+  [[gnu::always_inline]] void PrefetchForInsertion(int64_t number) const {
+    const uint64_t hash = Mix(number);
+    const Segment& segment = segments_[hash % kSegments];
+    if (segment.buckets == 0) return;
+    const Bucket* bucket = &At(segment, Home(segment, hash));
+    __builtin_prefetch(bucket, 1);
+    __builtin_prefetch(bucket + 1, 1);
   }
 
   // Looks only at the bucket that Prefetch asks for. If that does not settle it, asks for the next.
@@ -43,7 +53,7 @@ class KeyIndex {
     const uint64_t hash = Mix(number);
     const Segment& segment = segments_[hash % kSegments];
     if (segment.buckets == 0) return kNoRecord;
-    const Bucket* bucket = segment.memory.data<Bucket>() + Home(segment, hash);
+    const Bucket* bucket = &At(segment, Home(segment, hash));
     if (const unsigned found = bucket->Matches(number)) return bucket->ids[std::countr_zero(found)];
     if (bucket->passed == 0) return kNoRecord;
     __builtin_prefetch(bucket + 1);
@@ -58,7 +68,7 @@ class KeyIndex {
     const Segment& segment = segments_[hash % kSegments];
     uint32_t at = Home(segment, hash);
     for (uint32_t left = segment.buckets; left > 0; --left) {
-      const Bucket& bucket = segment.memory.data<Bucket>()[at];
+      const Bucket& bucket = At(segment, at);
       for (unsigned found = bucket.Matches(number); found != 0; found &= found - 1) {
         const RecordId id = bucket.ids[std::countr_zero(found)];
         if (accept(id)) return id;
@@ -70,19 +80,54 @@ class KeyIndex {
   }
 
   void Insert(int64_t number, RecordId id);
+  // Threads may call FindOrInsert at once for numbers of different shares.
+  static int ShareOf(int64_t number, int shares) {
+    return static_cast<int>(Mix(number) % kSegments * shares / kSegments);
+  }
+  // Returns where the number's record is named, until its segment grows. It never makes that grow,
+  // and returns null instead.
+  RecordId* FindOrInsert(int64_t number, RecordId id) {
+    const uint64_t hash = Mix(number);
+    Segment& segment = segments_[hash % kSegments];
+    uint32_t at = Home(segment, hash);
+    for (uint32_t left = segment.buckets; left > 0; --left) {
+      Bucket& bucket = At(segment, at);
+      if (const unsigned found = bucket.Matches(number))
+        return &bucket.ids[std::countr_zero(found)];
+      if (bucket.passed == 0) break;
+      if (++at == segment.buckets) at = 0;
+    }
+    if (Crowds(segment.size, segment.buckets, kUrgentPercent)) return nullptr;
+    return Place(segment, hash, number, id);
+  }
   // The entry must be there.
   void Erase(int64_t number, RecordId id);
 
-  // A larger copy of a segment that is getting full. Making it only reads the index, so searches
-  // can go on meanwhile. Install swaps it in, and leaves the old segment in `growth`.
-  std::optional<Growth> PlanGrowth() const;
-  void Install(Growth& growth) { std::swap(segments_[growth.which], growth.segment); }
+  void Clear();
+
+  // The segments that would be getting full after their share of `more` insertions.
+  std::vector<int> Crowded(int64_t more) const;
+  // Enlarges one of them. Searches, and the growth of other segments, can go on meanwhile: only
+  // swapping the copy in holds `lock`.
+  template <typename Lock>
+  void Grow(int which, int64_t more, Lock& lock) {
+    Segment segment = Grown(which, more);
+    {
+      const std::lock_guard held(lock);
+      std::swap(segments_[which], segment);
+    }
+    Recycle(segment);
+  }
 
   size_t bytes() const;
 
  private:
   static constexpr int kSegments = 64;
   static constexpr int kCells = 5;
+  static constexpr uint32_t kPageBuckets = 512;
+  static constexpr int kPlannedPercent = 80;
+  // Insert itself grows a segment only at this load, which large ones never reach between plans.
+  static constexpr int kUrgentPercent = 90;
 
   struct Bucket {
     // Without branches, since which cell matches cannot be predicted.
@@ -101,13 +146,35 @@ class KeyIndex {
   static uint32_t Home(const Segment& segment, uint64_t hash) {
     return (hash >> 32) * segment.buckets >> 32;
   }
-  static bool IsFuller(const Segment& segment, int percent) {
-    return uint64_t{segment.size} * 100 >= uint64_t{segment.buckets} * kCells * percent;
+  static Bucket& At(const Segment& segment, uint32_t at) {
+    return segment.pages[at / kPageBuckets].data<Bucket>()[at % kPageBuckets];
   }
-  static void Place(Segment& segment, int64_t number, RecordId id);
-  Segment Grown(int which) const;
+  static bool Crowds(uint64_t entries, uint64_t buckets, int percent) {
+    return entries * 100 >= buckets * kCells * percent;
+  }
+  [[gnu::always_inline]] static RecordId* Place(Segment& segment, uint64_t hash, int64_t number,
+                                                RecordId id) {
+    uint32_t at = Home(segment, hash);
+    Bucket* bucket = &At(segment, at);
+    while (bucket->occupied == (1 << kCells) - 1) {
+      if (bucket->passed != UINT16_MAX) ++bucket->passed;
+      if (++at == segment.buckets) at = 0;
+      bucket = &At(segment, at);
+    }
+    const int cell = std::countr_one(bucket->occupied);
+    bucket->numbers[cell] = number;
+    bucket->ids[cell] = id;
+    bucket->occupied |= 1 << cell;
+    ++segment.size;
+    return &bucket->ids[cell];
+  }
+  Memory EmptyPage(uint32_t buckets);
+  Segment Grown(int which, int64_t more);
+  void Recycle(Segment& segment);
 
   std::array<Segment, kSegments> segments_;
+  mutable std::mutex spare_mutex_;
+  std::vector<Memory> spare_pages_;
 };
 
 }  // namespace tenon::embedding

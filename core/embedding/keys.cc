@@ -22,17 +22,15 @@ Keys::Keys(const Tensor& tensor) {
   }
 }
 
-void Keys::Append(const Key& key) {
-  if (!key.text.empty() || !texts_.empty()) {
-    texts_.resize(owned_.size());
-    texts_.push_back(key.text);
-  }
-  owned_.push_back(key.number);
+void Keys::AppendText(std::string_view text) {
+  texts_.resize(owned_.size());
+  texts_.push_back(text);
 }
 
 UniqueKeys::UniqueKeys(const Keys& all) {
   Require(all.size() < INT32_MAX, "a batch of ", all.size(), " keys is too large");
   position.resize(all.size());
+  keys.Reserve(all.size());
   std::vector<int32_t> cells(std::bit_ceil(2 * static_cast<size_t>(all.size()) + 1), -1);
   const size_t mask = cells.size() - 1;
   int32_t count = 0;

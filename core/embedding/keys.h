@@ -56,9 +56,15 @@ class Keys {
     return {numbers()[i], texts_.empty() ? std::string_view() : texts_[i]};
   }
   // Only for a list that began empty.
-  void Append(const Key& key);
+  void Append(const Key& key) {
+    if (!key.text.empty() || !texts_.empty()) AppendText(key.text);
+    owned_.push_back(key.number);
+  }
+  void Reserve(int64_t count) { owned_.reserve(count); }
 
  private:
+  void AppendText(std::string_view text);
+
   std::span<const int64_t> viewed_;
   std::vector<int64_t> owned_;
   std::vector<std::string_view> texts_;  // Empty while every text is.

@@ -4,6 +4,8 @@
 #include <array>
 #include <numeric>
 
+#include "core/base/parallel.h"
+
 namespace tenon::embedding {
 
 Records::Records(bool has_text, int chunk_bits) : has_text_(has_text), chunk_bits_(chunk_bits) {
@@ -58,25 +60,91 @@ void Records::Find(const Keys& keys, int64_t first, std::span<RecordId> ids) con
   }
 }
 
+std::vector<std::span<std::byte>> Records::Reserve(int64_t count) {
+  const int64_t records = size() + count;
+  std::vector<std::span<std::byte>> added;
+  for (Field& field : fields_) {
+    const size_t before = field.chunks.size();
+    Cover(field, records);
+    for (const Memory& chunk : std::span(field.chunks).subspan(before)) {
+      added.emplace_back(chunk.data(), chunk.size());
+    }
+  }
+  return added;
+}
+
+[[gnu::always_inline]] inline RecordId Records::Occupy(int64_t number) {
+  const RecordId id = next_id();
+  if (free_.empty()) {
+    ++end_;
+  } else {
+    free_.pop_back();
+  }
+  *At<int64_t>(kNumbers, id) = number;
+  flags(id) = 1;
+  return id;
+}
+
 RecordId Records::Insert(const Key& key) {
   // All that can fail comes before the first change.
   if (free_.empty() && end_ % (RecordId{1} << chunk_bits_) == 0) {
     if (end_ >= INT32_MAX) Fail(Code::kResourceExhausted, "a table holds at most 2^31 rows");
     for (Field& field : fields_) Cover(field, end_ + int64_t{1});
   }
-  const RecordId id = free_.empty() ? end_ : free_.back();
-  TString text;
-  if (has_text_) text = key.text;
-  index_.Insert(key.number, id);
-  if (free_.empty()) {
-    ++end_;
-  } else {
-    free_.pop_back();
-  }
-  *At<int64_t>(kNumbers, id) = key.number;
-  flags(id) = 1;
-  if (has_text_) std::construct_at(At<TString>(kTexts, id), std::move(text));
+  std::optional<TString> text;
+  if (has_text_) text.emplace(key.text);
+  index_.Insert(key.number, next_id());
+  const RecordId id = Occupy(key.number);
+  if (text) std::construct_at(At<TString>(kTexts, id), std::move(*text));
   return id;
+}
+
+void Records::FindOrInsert(std::span<const int64_t> numbers, std::span<RecordId> ids,
+                           std::span<uint8_t> is_new) {
+  struct Search {
+    uint32_t position;
+    RecordId id;
+    RecordId* cell;
+  };
+  const int shares = numbers.size() < 4096 ? 1 : std::min(ThreadLimit(), 16);
+  std::vector<std::vector<Search>> searches(shares);
+  for (auto& own : searches) own.reserve(numbers.size() / shares * 9 / 8);
+  for (uint32_t i = 0; i < numbers.size(); ++i) {
+    searches[KeyIndex::ShareOf(numbers[i], shares)].push_back({i, kNoRecord, nullptr});
+  }
+  Reserve(std::ssize(numbers));
+
+  // Nothing fails from here on. At first, a new key's id is made from its position.
+  const RecordId base = end_;
+  ParallelTasks(shares, [&](int64_t share, int) {
+    const std::span own(searches[share]);
+    for (size_t i = 0; i < own.size() + kPrefetchDistance / 2; ++i) {
+      if (i < own.size()) index_.PrefetchForInsertion(numbers[own[i].position]);
+      if (i < kPrefetchDistance / 2) continue;
+      Search& search = own[i - kPrefetchDistance / 2];
+      search.cell = index_.FindOrInsert(numbers[search.position], base + search.position);
+      if (search.cell != nullptr) search.id = *search.cell;
+    }
+  });
+  for (const auto& own : searches) {
+    for (const Search& search : own) ids[search.position] = search.id;
+  }
+  bool has_moved = false;
+  for (uint32_t i = 0; i < numbers.size(); ++i) {
+    if (ids[i] == base + i) {
+      ids[i] = Occupy(numbers[i]);
+      is_new[i] = 1;
+      has_moved |= ids[i] != base + i;
+    } else if (ids[i] >= base && ids[i] != kNoRecord) {
+      ids[i] = ids[ids[i] - base];
+    }
+  }
+  if (!has_moved) return;
+  ParallelTasks(shares, [&](int64_t share, int) {
+    for (const Search& search : searches[share]) {
+      if (is_new[search.position] != 0) *search.cell = ids[search.position];
+    }
+  });
 }
 
 void Records::Erase(RecordId id) {
@@ -89,7 +157,7 @@ void Records::Erase(RecordId id) {
 void Records::Clear() {
   if (has_text_) ForEach([&](RecordId id) { std::destroy_at(At<TString>(kTexts, id)); });
   for (Field& field : fields_) field.chunks.clear();
-  index_ = {};
+  index_.Clear();
   free_ = {};
   end_ = 0;
 }

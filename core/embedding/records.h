@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstring>
 #include <span>
 #include <vector>
 
@@ -52,8 +53,14 @@ class Records {
   }
   // Finds as many keys as `ids` has room for, from `first` on.
   void Find(const Keys& keys, int64_t first, std::span<RecordId> ids) const;
+  // Makes room for `count` more records, and returns the memory that this adds, in order.
+  std::vector<std::span<std::byte>> Reserve(int64_t count);
   // The key must be absent.
   RecordId Insert(const Key& key);
+  // Finds or inserts integer keys, on several threads, and gives ids as Insert would. A key that
+  // the index has no room for gets kNoRecord. `is_new` must start clear.
+  void FindOrInsert(std::span<const int64_t> numbers, std::span<RecordId> ids,
+                    std::span<uint8_t> is_new);
   void Erase(RecordId id);
   void Clear();
 
@@ -73,6 +80,8 @@ class Records {
   };
 
   void Cover(Field& field, int64_t records) const;
+  RecordId next_id() const { return free_.empty() ? end_ : free_.back(); }
+  RecordId Occupy(int64_t number);
 
   const bool has_text_;
   const int chunk_bits_;
@@ -84,5 +93,14 @@ class Records {
 
 // How far ahead of its use a cache line is asked for.
 inline constexpr size_t kPrefetchDistance = 32;
+
+// Rows are short, and a call to memcpy would cost more than the copy.
+[[gnu::always_inline]] inline void CopyBytes(std::byte* to, const std::byte* from, size_t bytes) {
+  if (bytes % 16 != 0 || bytes > 256) {
+    std::memcpy(to, from, bytes);
+    return;
+  }
+  for (size_t i = 0; i < bytes; i += 16) std::memcpy(to + i, from + i, 16);
+}
 
 }  // namespace tenon::embedding

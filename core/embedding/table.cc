@@ -60,15 +60,6 @@ void ScatterInitial(const Tensor& initial, size_t width, uint64_t bits, std::byt
   }
 }
 
-// Rows are short, and a call to memcpy would cost more than the copy.
-[[gnu::always_inline]] inline void CopyBytes(std::byte* to, const std::byte* from, size_t bytes) {
-  if (bytes % 16 != 0 || bytes > 256) {
-    std::memcpy(to, from, bytes);
-    return;
-  }
-  for (size_t i = 0; i < bytes; i += 16) std::memcpy(to + i, from + i, 16);
-}
-
 }  // namespace
 
 Table::Table(TableOptions options, Tensor initial)
@@ -150,7 +141,9 @@ void Table::WriteInitial(const Column& column, int64_t number, std::byte* to) co
   if (rows == 1) {
     CopyBytes(to, initial.data(), column.bytes);
   } else if (!options_.is_hash_table) {
-    CopyBytes(to, initial.data() + FloorMod(number, rows) * column.bytes, column.bytes);
+    // A division takes longer than the copy.
+    const int64_t row = (rows & (rows - 1)) == 0 ? number & (rows - 1) : FloorMod(number, rows);
+    CopyBytes(to, initial.data() + row * column.bytes, column.bytes);
   } else if (SizeOf(initial.dtype()) == 4) {
     ScatterInitial<uint32_t>(initial, column.bytes / 4, Mix(number), to);
   } else {

@@ -88,7 +88,8 @@ class Table {
   // Leaves alone the outputs of ids that stand for no key.
   void LookupIds(int column, std::span<const int64_t> ids, std::byte* out) const;
 
-  // Calls `write` for each key that has or gets a row, in order, with readers shut out.
+  // Calls `write` for each key that has or gets a row, with readers shut out. A key's calls are in
+  // order, but several threads may make those of different keys.
   void Write(int column, const Change& change, FunctionRef<void(int64_t i, const Row&)> write);
 
   // Changes copies of rows, side by side for each column, which are then put back. The keys must
@@ -115,6 +116,7 @@ class Table {
   };
   static constexpr int kNoField = -1;
   static constexpr int64_t kBlock = 1024;
+  static constexpr int64_t kBulkBlock = 16 * kBlock;
 
   struct Column {
     int field;
@@ -148,11 +150,17 @@ class Table {
   int64_t CountRows() const;
   CountingFilter Bloom() const;
 
+  // In table_growth.cc. All need `writer_`.
+  void GrowIndex(Records& records);
+  bool ExpectsManyArrivals(const Change& change) const;
+  int64_t PrepareForArrivals(int64_t keys);
+  void CreateAll(const Change& change, Block& block);
+
   // In table_changes.cc. All need `writer_`.
   void ForEachBlock(const Change& change, FunctionRef<void(const Block&)> locked,
                     FunctionRef<void(const Block&)> unlocked);
-  void GrowIndex(Records& records);
   void Resolve(const Change& change, Block& block);
+  void ResolveWithinLimit(const Change& change, Block& block);
   std::optional<int64_t> Admit(const Change& change, int64_t i);
   RecordId Create(const Key& key, const Arrival& arrival);
   void TrainBlock(std::span<const int> columns, const Block& block, const Change* change,
@@ -168,6 +176,7 @@ class Table {
   void RankVictims(int64_t wanted);
   int64_t MakeRoom(int64_t count);
   void WriteToDisk(std::vector<RecordId> ids);
+  void PutOnDisk(std::span<const RecordId> ids);
   void Promote(const Keys& keys);
   void TrimWaiting();
 
@@ -182,6 +191,7 @@ class Table {
   int version_ = kNoField;
   std::optional<int64_t> next_step_;
   Tensor refused_row_;
+  bool is_filling_ = true;  // Many of the last block's keys were new.
 
   Records waiting_;
   int waiting_frequency_;

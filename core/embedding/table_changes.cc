@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "core/base/dispatch.h"
+#include "core/base/parallel.h"
 #include "core/embedding/table.h"
 
 namespace tenon::embedding {
@@ -20,13 +21,6 @@ double HalfSquaredNorm(const Tensor& row) {
 }
 
 }  // namespace
-
-void Table::GrowIndex(Records& records) {
-  while (auto growth = records.index().PlanGrowth()) {
-    const std::lock_guard rows(rows_);
-    records.index().Install(*growth);
-  }
-}
 
 // Returns how often the key had occurred before, if it is to get a row.
 std::optional<int64_t> Table::Admit(const Change& change, int64_t i) {
@@ -51,10 +45,13 @@ std::optional<int64_t> Table::Admit(const Change& change, int64_t i) {
 
 RecordId Table::Create(const Key& key, const Arrival& arrival) {
   const RecordId id = records_.Insert(key);
-  const std::string_view stored = arrival.from_disk ? std::string_view(*arrival.from_disk) : "";
-  for (size_t column = 0; column < columns_.size(); ++column) {
-    CopyRow(static_cast<int>(column), {.key = key, .id = kNoRecord, .on_disk = stored},
-            records_.At(columns_[column].field, id));
+  for (const Column& column : columns_) {
+    std::byte* to = records_.At(column.field, id);
+    if (arrival.from_disk && column.offset < arrival.from_disk->size()) {
+      std::memcpy(to, arrival.from_disk->data() + column.offset, column.bytes);
+    } else {
+      WriteInitial(column, key.number, to);
+    }
   }
   if (frequency_ != kNoField) *records_.At<int64_t>(frequency_, id) = arrival.header.frequency;
   if (version_ != kNoField) *records_.At<int64_t>(version_, id) = arrival.header.version;
@@ -84,12 +81,32 @@ RecordId Table::Create(const Key& key, const Arrival& arrival) {
 
 // Gives a record in memory to each of the block's keys that has a row or is admitted.
 void Table::Resolve(const Change& change, Block& block) {
+  if (is_limited()) return ResolveWithinLimit(change, block);
+  Arrival arrival{0, {0, kNoVersion, 0, 0}, std::nullopt};
+  for (size_t j = 0; j < block.ids.size(); ++j) {
+    RecordId& id = block.ids[j];
+    if (id != kNoRecord) continue;
+    const int64_t i = block.first + static_cast<int64_t>(j);
+    const std::optional<int64_t> frequency = Admit(change, i);
+    if (!frequency) continue;
+    const Key key = change.keys[i];
+    id = records_.Find(key);  // It may have come earlier in the block.
+    if (id != kNoRecord) continue;
+    arrival.header.frequency = *frequency;
+    id = Create(key, arrival);
+    block.is_new[j] = 1;
+    NoteChange(id, change.is_news);
+  }
+}
+
+// Room must be made for all the arrivals before the first gets its record.
+void Table::ResolveWithinLimit(const Change& change, Block& block) {
   std::vector<Arrival> arrivals;
   arrivals.reserve(std::ranges::count(block.ids, kNoRecord));
   std::optional<DiskTier::Reader> disk;
   for (size_t j = 0; j < block.ids.size(); ++j) {
     if (block.ids[j] != kNoRecord) {
-      if (is_limited()) Warm(block.ids[j]);
+      Warm(block.ids[j]);
       continue;
     }
     const int64_t i = block.first + static_cast<int64_t>(j);
@@ -103,7 +120,7 @@ void Table::Resolve(const Change& change, Block& block) {
   disk.reset();
 
   int64_t room = INT64_MAX;
-  if (is_limited() && !arrivals.empty()) {
+  if (!arrivals.empty()) {
     Keys arriving;
     for (const Arrival& arrival : arrivals) arriving.Append(change.keys[arrival.position]);
     const auto pin = [&](bool pinned) {
@@ -138,21 +155,30 @@ void Table::ForEachBlock(const Change& change, FunctionRef<void(const Block&)> l
                          FunctionRef<void(const Block&)> unlocked) {
   const std::lock_guard writer(writer_);
   ++now_;
-  // A cap must not drop one of the change's rows to make room for another, so there it is whole.
-  const int64_t stride = options_.is_capped() ? change.keys.size() : std::min(kBlock, capacity_);
-  for (Block block; block.first < change.keys.size(); block.first += stride) {
-    const int64_t count = std::min(stride, change.keys.size() - block.first);
+  int64_t prepared = 0;
+  for (Block block; block.first < change.keys.size(); block.first += std::ssize(block.ids)) {
+    const int64_t left = change.keys.size() - block.first;
+    const bool is_bulk = ExpectsManyArrivals(change);
+    // A cap must not drop one of the change's rows to make room for another, so there it is whole.
+    int64_t count = options_.is_capped() ? left : std::min({left, kBlock, capacity_});
+    if (is_bulk) {
+      if (block.first >= prepared) prepared = block.first + PrepareForArrivals(left);
+      count = std::min(prepared - block.first, ThreadLimit() > 1 ? kBulkBlock : kBlock);
+    }
     GrowIndex(records_);
     GrowIndex(waiting_);
     if (records_.size() + count > capacity_ && std::ssize(victims_) < count) RankVictims(count);
     block.ids.resize(count);
     block.is_new.assign(count, 0);
-    records_.Find(change.keys, block.first, block.ids);
+    const int64_t before = records_.size();
+    if (!is_bulk) records_.Find(change.keys, block.first, block.ids);
     {
       const std::lock_guard rows(rows_);
+      if (is_bulk) CreateAll(change, block);
       Resolve(change, block);
       locked(block);
     }
+    is_filling_ = 2 * (records_.size() - before) >= count;
     unlocked(block);
   }
 }
@@ -191,16 +217,26 @@ void Table::InsertIds(const Keys& keys, const bool* may_insert, int64_t* ids) {
 void Table::Write(int column, const Change& change, FunctionRef<void(int64_t, const Row&)> write) {
   const auto write_block = [&](const Block& block) {
     const int field = columns_[column].field;
-    for (size_t j = 0; j < block.ids.size(); ++j) {
-      const RecordId ahead = block.ids[std::min(j + kPrefetchDistance, block.ids.size() - 1)];
-      if (ahead != kNoRecord) __builtin_prefetch(records_.At(field, ahead));
+    const auto write_row = [&](int64_t j) {
       const RecordId id = block.ids[j];
-      if (id == kNoRecord) continue;
-      NoteChange(id, change.is_news);
-      write(block.first + static_cast<int64_t>(j),
+      write(block.first + j,
             {records_.At(field, id), block.is_new[j] != 0,
              frequency_ != kNoField ? records_.At<int64_t>(frequency_, id) : nullptr,
              version_ != kNoField ? records_.At<int64_t>(version_, id) : nullptr});
+    };
+    // A row is new only for the first occurrence of its key.
+    const auto count = std::ssize(block.ids);
+    ParallelFor(count, 2, [&](int64_t begin, int64_t end) {
+      for (int64_t j = begin; j < end; ++j) {
+        if (block.is_new[j] != 0) write_row(j);
+      }
+    });
+    for (int64_t j = 0; j < count; ++j) {
+      if (block.ids[j] == kNoRecord || block.is_new[j] != 0) continue;
+      const RecordId ahead = block.ids[std::min<int64_t>(j + kPrefetchDistance, count - 1)];
+      if (ahead != kNoRecord) __builtin_prefetch(records_.At(field, ahead));
+      NoteChange(block.ids[j], change.is_news);
+      write_row(j);
     }
   };
   ForEachBlock(change, write_block, [](const Block&) {});
@@ -210,6 +246,8 @@ void Table::TrainBlock(std::span<const int> columns, const Block& block, const C
                        Memory& room, Rule rule) {
   std::vector<int64_t> positions;
   std::vector<RecordId> ids;
+  positions.reserve(block.ids.size());
+  ids.reserve(block.ids.size());
   for (size_t j = 0; j < block.ids.size(); ++j) {
     if (block.ids[j] == kNoRecord) continue;
     positions.push_back(block.first + static_cast<int64_t>(j));
@@ -227,7 +265,7 @@ void Table::TrainBlock(std::span<const int> columns, const Block& block, const C
       const RecordId ahead = ids[std::min(j + kPrefetchDistance, ids.size() - 1)];
       __builtin_prefetch(records_.At(c.field, ahead));
       __builtin_prefetch(&records_.flags(ahead));
-      std::memcpy(next + j * c.bytes, records_.At(c.field, ids[j]), c.bytes);
+      CopyBytes(next + j * c.bytes, records_.At(c.field, ids[j]), c.bytes);
     }
     copies.push_back(next);
     next += AlignUp(ids.size() * c.bytes);
@@ -238,7 +276,7 @@ void Table::TrainBlock(std::span<const int> columns, const Block& block, const C
   for (size_t k = 0; k < columns.size(); ++k) {
     const Column& c = columns_[columns[k]];
     for (size_t j = 0; j < ids.size(); ++j) {
-      std::memcpy(records_.At(c.field, ids[j]), copies[k] + j * c.bytes, c.bytes);
+      CopyBytes(records_.At(c.field, ids[j]), copies[k] + j * c.bytes, c.bytes);
     }
   }
   for (size_t j = 0; j < ids.size(); ++j) {

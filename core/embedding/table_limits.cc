@@ -94,6 +94,8 @@ int64_t Table::MakeRoom(int64_t count) {
 // Each write copies the pages that it touches, so the next victims are written along with these.
 void Table::WriteToDisk(std::vector<RecordId> ids) {
   constexpr size_t kAheadRows = 8192;
+  // LMDB keeps for good as much memory as its largest transaction took, a page for each row.
+  constexpr size_t kTransactionRows = 256;
   const auto is_written = [&](RecordId id) {
     return !records_.Exists(id) || (records_.flags(id) & kUnwritten) == 0;
   };
@@ -102,6 +104,17 @@ void Table::WriteToDisk(std::vector<RecordId> ids) {
     ids.push_back(victim.second);
   }
   std::erase_if(ids, is_written);
+  // In the order of the disk, so that the transactions touch different pages.
+  std::ranges::sort(ids, {}, [&](RecordId id) {
+    const int64_t number = records_.KeyOf(id).number;
+    return std::pair(GroupOf(number), number);
+  });
+  for (size_t first = 0; first < ids.size(); first += kTransactionRows) {
+    PutOnDisk(std::span(ids).subspan(first, std::min(kTransactionRows, ids.size() - first)));
+  }
+}
+
+void Table::PutOnDisk(std::span<const RecordId> ids) {
   const size_t row_bytes = columns_.back().offset + columns_.back().bytes;
   std::string values(ids.size() * row_bytes, '\0');
   std::vector<DiskTier::Row> rows;

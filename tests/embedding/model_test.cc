@@ -2,6 +2,7 @@
 #include <random>
 #include <set>
 
+#include "core/base/parallel.h"
 #include "tests/embedding/support.h"
 #include "tests/io/support.h"
 
@@ -200,6 +201,47 @@ TEST_CASE("the index stays exact through growth and churn") {
     }
   }
   REQUIRE(records.size() == std::ssize(want));
+}
+
+TEST_CASE("keys written in bulk get the ids and rows that they would one by one") {
+  std::mt19937_64 random(2);
+  const TestTable bulk({.is_hash_table = true});
+  const TestTable single({.is_hash_table = true});
+  const CallScope every_core(0);
+  const auto write = [](const TestTable& table, std::span<const int64_t> keys, int64_t first) {
+    const Tensor tensor = table.KeyTensor({keys.begin(), keys.end()});
+    // The result depends on the order of a key's writes.
+    table.table().Write(0, {Keys(tensor)}, [&](int64_t i, const Table::Row& row) {
+      float& value = *reinterpret_cast<float*>(row.values);
+      value = value / 2 + static_cast<float>(first + i);
+    });
+  };
+  for (const int64_t range : {1 << 30, 20000, 3, 1 << 30}) {
+    std::vector<int64_t> keys(20000);
+    for (int64_t& key : keys) key = static_cast<int64_t>(random() % range) - range / 2;
+    write(bulk, keys, 0);
+    for (size_t i = 0; i < keys.size(); i += 500) write(single, {&keys[i], 500}, i);
+    std::vector<int64_t> ids(keys.size());
+    std::vector<int64_t> want(keys.size());
+    bulk.table().FindIds(Keys(bulk.KeyTensor(keys)), ids.data());
+    single.table().FindIds(Keys(single.KeyTensor(keys)), want.data());
+    REQUIRE((ids == want));
+    REQUIRE((bulk.Read(keys) == single.Read(keys)));
+    keys.resize(700);  // Their ids are used again.
+    REQUIRE(bulk.Remove(keys) == single.Remove(keys));
+  }
+  REQUIRE(bulk.table().size() == single.table().size());
+}
+
+TEST_CASE("keys that all fall in one segment of the index are written in bulk too") {
+  std::vector<int64_t> keys;
+  for (int64_t key = 0; keys.size() < 5000; ++key) {
+    if (KeyIndex::ShareOf(key, 64) == 0) keys.push_back(key);
+  }
+  const TestTable table({});
+  table.Train(keys, 1, 0);
+  REQUIRE(table.table().size() == 5000);
+  REQUIRE((table.Read(keys, 1) == std::vector<float>(5000 * kWidth, 1)));
 }
 
 TEST_CASE("string keys with one fingerprint stay apart") {

@@ -1,8 +1,10 @@
 // Built with ThreadSanitizer, which fails the program if it sees a race.
 #include <atomic>
+#include <numeric>
 #include <random>
 #include <thread>
 
+#include "core/base/parallel.h"
 #include "tests/embedding/support.h"
 #include "tests/io/support.h"
 
@@ -79,6 +81,35 @@ TEST_CASE("lookups go on during updates, saves, restores and eviction") {
     }
   }
   REQUIRE(torn == 0);
+}
+
+TEST_CASE("lookups go on while several threads make a table grow") {
+  constexpr int64_t kBatch = 12000;
+  constexpr int kRounds = 4;
+  const TestTable table({});
+  const auto keys_from = [](int64_t first, int64_t count) {
+    std::vector<int64_t> keys(count);
+    std::iota(keys.begin(), keys.end(), first);
+    return keys;
+  };
+  std::atomic<int> wrong = 0;
+  const auto expect_trained = [&](const std::vector<int64_t>& keys) {
+    const std::vector<float> rows = table.Read(keys);
+    for (size_t i = 0; i < keys.size(); ++i) {
+      if (rows[i * kWidth] != static_cast<float>(keys[i] % kInitialRows + 1)) ++wrong;
+    }
+  };
+  table.Train(keys_from(0, kBatch), 1, 0);
+  {
+    const std::jthread reader([&](const std::stop_token& stop) {
+      while (!stop.stop_requested()) expect_trained(keys_from(0, 500));
+    });
+    const CallScope every_core(0);
+    for (int i = 1; i < kRounds; ++i) table.Train(keys_from(i * kBatch, kBatch), 1, i);
+  }
+  expect_trained(keys_from(0, kRounds * kBatch));
+  REQUIRE(wrong == 0);
+  REQUIRE(table.table().size() == kRounds * kBatch);
 }
 
 }  // namespace
