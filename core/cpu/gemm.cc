@@ -12,6 +12,9 @@ using Kind = MatrixLayout::Kind;
 constexpr int64_t kFewRows = 12;
 constexpr int64_t kSmallFloats = 4 << 10;
 constexpr int64_t kHugeFloats = 3 << 19;
+// Not a multiple of 256, or the rows of the copy would compete for the same few cache sets.
+constexpr int64_t kSliceDepth = 240;
+constexpr int64_t kMinSlicedFloats = 256 << 10;
 
 // Whether b is best read where it is, in which case `layout` becomes its own.
 bool ReadInPlace(const GemmShape& shape, MatrixLayout& layout) {
@@ -68,6 +71,19 @@ void Gemm::Pack(const float* b, float* packed) const {
 
 void Gemm::Run(const float* a, const float* b, const BlockOutput& out, float* scratch) const {
   if (shape_.rows == 0 || shape_.columns == 0) return;
+  // A weight's gradient is as deep as the batch. A slice at a time, the copies stay in cache.
+  if (a_scratch_ > kMinSlicedFloats && b_scratch_ > 0 && layout_.kind() == Kind::kPanels &&
+      shape_.depth >= 4 * kSliceDepth) {
+    GemmShape slice = shape_;
+    for (int64_t k = 0; k < shape_.depth; k += slice.depth) {
+      slice.depth = std::min(kSliceDepth, shape_.depth - k);
+      const bool is_last = k + slice.depth == shape_.depth;
+      Gemm(slice, false)
+          .Run(a + k * shape_.a_depth_stride, b + k * shape_.b_depth_stride,
+               {out.data, is_last ? out.epilogue : Epilogue{}, out.accumulate || k > 0}, scratch);
+    }
+    return;
+  }
   if (b_scratch_ > 0) {
     Pack(b, scratch);
     b = scratch;
