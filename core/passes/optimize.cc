@@ -8,6 +8,7 @@
 #include "core/passes/fuse_attention.h"
 #include "core/passes/fuse_elementwise.h"
 #include "core/passes/fuse_epilogues.h"
+#include "core/passes/fuse_table_updates.h"
 #include "core/passes/raise_strides.h"
 #include "core/passes/recognize_activations.h"
 #include "core/passes/recognize_layer_norm.h"
@@ -34,6 +35,7 @@ constexpr Pass kPasses[] = {
     ChainConvolutions,
     FuseResidualIntoLayerNorm,
     FuseElementwise,
+    FuseTableUpdates,
 };
 // clang-format on
 

@@ -60,6 +60,74 @@ def test_as_on_a_dense_variable(name, kind, dtype):
     np.testing.assert_array_equal(tf.nn.embedding_lookup(table, [99]), untouched)
 
 
+@pytest.mark.parametrize("name", OPTIMIZERS)
+def test_a_function_that_updates_several_tables_equals_eager_steps(name):
+    keys = np.random.default_rng(0).integers(-900, 900, (3, 3, 1000))
+    results = []
+    for wrap in (tf.function, lambda step: step):
+        tables = [
+            tf.get_embedding_variable("a", 4, initializer=tf.constant_initializer(0.5)),
+            tf.get_embedding_variable("b", 8, initializer=tf.ones_initializer()),
+            tf.get_hash_table("c", 4, tf.float32, tf.constant_initializer(-1.0)),
+        ]
+        optimizer = OPTIMIZERS[name](tf.Variable(1, dtype=tf.int64))
+
+        def step(ids, tables=tables, optimizer=optimizer):
+            with tf.GradientTape() as tape:
+                rows = [tf.nn.embedding_lookup(t, ids[i]) for i, t in enumerate(tables)]
+                loss = tf.add_n([tf.reduce_sum(tf.square(each - 2)) for each in rows])
+            optimizer.apply_gradients(zip(tape.gradient(loss, tables), tables))
+
+        run = wrap(step)
+        for ids in keys:
+            run(tf.constant(ids))
+        results.append([tf.nn.embedding_lookup(t, np.arange(-900, 900)) for t in tables])
+    for traced, eager in zip(*results):
+        assert len(np.unique(eager)) > 2
+        np.testing.assert_allclose(traced, eager, atol=1e-5)
+
+
+def sgd_on(table, keys, gradient, name=None):
+    tf.raw_ops.KvResourceSparseApplyGradientDescent(
+        var=table.handle, alpha=1.0, grad=gradient, indices=keys, global_step=0, name=name
+    )
+
+
+def test_steps_on_one_table_in_a_function_keep_their_order():
+    tables = [tf.get_embedding_variable(n, 1, initializer=tf.zeros_initializer()) for n in "ab"]
+    keys = tf.range(5000, dtype=tf.int64)
+
+    @tf.function
+    def steps():
+        # In any other order, the 1 is rounded away or the large terms do not cancel.
+        for amount in (1e10, -1e10, 1.0):
+            for table in tables:
+                sgd_on(table, keys, tf.fill([5000, 1], amount))
+        between = tables[0].sparse_read(keys)
+        sgd_on(tables[0], keys, tf.ones([5000, 1]))
+        return between
+
+    np.testing.assert_array_equal(steps(), np.full((5000, 1), -1))
+    np.testing.assert_array_equal(tables[0].sparse_read(keys), np.full((5000, 1), -2))
+    np.testing.assert_array_equal(tables[1].sparse_read(keys), np.full((5000, 1), -1))
+
+
+def test_a_bad_step_among_several_names_its_node():
+    tables = [tf.get_embedding_variable(name, 2) for name in "abc"]
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 2])])
+    def steps(gradient):
+        for table, name in zip(tables, ("first", "second", "third")):
+            rows = gradient if name == "second" else tf.ones([1, 2])
+            sgd_on(table, tf.constant([1], tf.int64), rows, name)
+
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"second.*numbers of indices"):
+        steps(tf.ones([3, 2]))
+    assert tables[1].size() == 0
+    steps(tf.ones([1, 2]))
+    assert [int(table.size()) for table in tables] == [1, 1, 1]
+
+
 def test_adagrad_decay_by_hand():
     step, variable = tf.Variable(0, dtype=tf.int64), tf.Variable([0.0])
     optimizer = train.AdagradDecayOptimizer(1.0, step, 1.0, 2, 0.5)
