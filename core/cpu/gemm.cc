@@ -36,8 +36,9 @@ void CopyRows(const GemmShape& shape, const float* a, float* to) {
   constexpr int64_t kSide = 32;
   ParallelFor(DivideRoundingUp(shape.rows, kSide), 0.3 * kSide * static_cast<double>(shape.depth),
               [&](int64_t begin, int64_t end) {
-                for (int64_t row = begin * kSide; row < end * kSide; row += kSide) {
-                  for (int64_t k = 0; k < shape.depth; k += kSide) {
+                // A transposed source is then read in order, which its prefetching needs.
+                for (int64_t k = 0; k < shape.depth; k += kSide) {
+                  for (int64_t row = begin * kSide; row < end * kSide; row += kSide) {
                     CopyMatrix(a + row * shape.a_row_stride + k * shape.a_depth_stride,
                                shape.a_row_stride, shape.a_depth_stride,
                                std::min(kSide, shape.rows - row), std::min(kSide, shape.depth - k),

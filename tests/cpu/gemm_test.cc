@@ -24,9 +24,10 @@ GemmShape WithRandomStrides(Draws& draws, int64_t rows, int64_t columns, int64_t
   return shape;
 }
 
-void CheckProduct(Draws& draws, int64_t rows, int64_t columns, int64_t depth) {
-  const GemmShape s = WithRandomStrides(draws, rows, columns, depth);
-  const bool prepacked = draws.Coin();
+void CheckProduct(Draws& draws, const GemmShape& s, bool prepacked) {
+  const int64_t rows = s.rows;
+  const int64_t columns = s.columns;
+  const int64_t depth = s.depth;
   const bool accumulate = draws.Between(0, 3) == 0;
   CAPTURE(rows, columns, depth, s.a_depth_stride, s.b_column_stride, prepacked, accumulate);
   auto a = draws.Floats((rows - 1) * s.a_row_stride + (depth - 1) * s.a_depth_stride + 1);
@@ -69,6 +70,20 @@ void CheckProduct(Draws& draws, int64_t rows, int64_t columns, int64_t depth) {
     const std::vector<float> got = run(1);
     REQUIRE(LargestError(got, want) < 2e-7 * static_cast<double>(depth + 8));
     REQUIRE((run(0) == got));
+  }
+}
+
+void CheckProduct(Draws& draws, int64_t rows, int64_t columns, int64_t depth) {
+  const GemmShape shape = WithRandomStrides(draws, rows, columns, depth);
+  CheckProduct(draws, shape, draws.Coin());
+}
+
+TEST_CASE("A deep transposed matrix is multiplied in slices") {
+  Draws draws;
+  for (const int64_t depth : {960, 961, 1203}) {
+    const int64_t rows = draws.Between(280, 300);
+    const int64_t columns = draws.Between(16, 24);
+    CheckProduct(draws, {rows, columns, depth, 1, rows}, false);
   }
 }
 
