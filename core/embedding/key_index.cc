@@ -7,6 +7,9 @@
 namespace tenon::embedding {
 namespace {
 
+constexpr int kPlannedPercent = 80;
+// Insertions grow a segment only at this load, which large ones never reach between plans.
+constexpr int kUrgentPercent = 90;
 constexpr double kGrowthFactor = 1.5;
 
 }  // namespace
@@ -34,7 +37,7 @@ KeyIndex::Segment KeyIndex::Grown(int which, int64_t more) {
   // Each segment has its own ladder of sizes, so the index as a whole grows smoothly.
   double size = std::pow(kGrowthFactor, static_cast<double>(which) / kSegments);
   while (size < old.buckets + 1 ||
-         Crowds(old.size + more / kSegments, static_cast<uint64_t>(size), kPlannedPercent)) {
+         Crowds(old.size + more, static_cast<uint64_t>(size), kPlannedPercent)) {
     size *= kGrowthFactor;
   }
   Segment grown{.buckets = static_cast<uint32_t>(size)};
@@ -59,14 +62,18 @@ KeyIndex::Segment KeyIndex::Grown(int which, int64_t more) {
   return grown;
 }
 
+void KeyIndex::MakeRoom(int which, int64_t count) {
+  Segment& segment = segments_[which];
+  if (count > 0 && Crowds(segment.size + count - 1, segment.buckets, kUrgentPercent)) [[unlikely]] {
+    segment = Grown(which, count);
+  }
+}
+
 void KeyIndex::Insert(int64_t number, RecordId id) {
   const uint64_t hash = Mix(number);
   const int which = static_cast<int>(hash % kSegments);
-  Segment& segment = segments_[which];
-  if (Crowds(segment.size, segment.buckets, kUrgentPercent)) [[unlikely]] {
-    segment = Grown(which, 0);
-  }
-  Place(segment, hash, number, id);
+  MakeRoom(which, 1);
+  Place(segments_[which], hash, number, id);
 }
 
 void KeyIndex::Erase(int64_t number, RecordId id) {

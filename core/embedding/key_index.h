@@ -22,6 +22,7 @@ class KeyIndex {
  public:
   // On average, as segments are between 53% and 80% full.
   static constexpr size_t kBytesPerKey = 20;
+  static constexpr int kSegments = 64;
 
   // Its buckets lie in pages of one size, but for the last. Those that one segment outgrows serve
   // the next, since fresh memory costs more than rehashing does.
@@ -80,12 +81,11 @@ class KeyIndex {
   }
 
   void Insert(int64_t number, RecordId id);
-  // Threads may call FindOrInsert at once for numbers of different shares.
-  static int ShareOf(int64_t number, int shares) {
-    return static_cast<int>(Mix(number) % kSegments * shares / kSegments);
-  }
-  // Returns where the number's record is named, until its segment grows. It never makes that grow,
-  // and returns null instead.
+  static int SegmentOf(int64_t number) { return static_cast<int>(Mix(number) % kSegments); }
+  // Grows the segment now, if it could not take `count` more entries.
+  void MakeRoom(int which, int64_t count);
+  // Returns where the number's record is named, until its segment grows. That must have room.
+  // Threads may call it at once for different segments.
   RecordId* FindOrInsert(int64_t number, RecordId id) {
     const uint64_t hash = Mix(number);
     Segment& segment = segments_[hash % kSegments];
@@ -97,7 +97,6 @@ class KeyIndex {
       if (bucket.passed == 0) break;
       if (++at == segment.buckets) at = 0;
     }
-    if (Crowds(segment.size, segment.buckets, kUrgentPercent)) return nullptr;
     return Place(segment, hash, number, id);
   }
   // The entry must be there.
@@ -111,7 +110,7 @@ class KeyIndex {
   // swapping the copy in holds `lock`.
   template <typename Lock>
   void Grow(int which, int64_t more, Lock& lock) {
-    Segment segment = Grown(which, more);
+    Segment segment = Grown(which, more / kSegments);
     {
       const std::lock_guard held(lock);
       std::swap(segments_[which], segment);
@@ -122,12 +121,8 @@ class KeyIndex {
   size_t bytes() const;
 
  private:
-  static constexpr int kSegments = 64;
   static constexpr int kCells = 5;
   static constexpr uint32_t kPageBuckets = 512;
-  static constexpr int kPlannedPercent = 80;
-  // Insert itself grows a segment only at this load, which large ones never reach between plans.
-  static constexpr int kUrgentPercent = 90;
 
   struct Bucket {
     // Without branches, since which cell matches cannot be predicted.

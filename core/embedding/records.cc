@@ -109,8 +109,14 @@ void Records::FindOrInsert(std::span<const int64_t> numbers, std::span<RecordId>
   const int shares = numbers.size() < 4096 ? 1 : std::min(ThreadLimit(), 16);
   std::vector<std::vector<Search>> searches(shares);
   for (auto& own : searches) own.reserve(numbers.size() / shares * 9 / 8);
+  std::array<int64_t, KeyIndex::kSegments> counts{};
   for (uint32_t i = 0; i < numbers.size(); ++i) {
-    searches[KeyIndex::ShareOf(numbers[i], shares)].push_back({i, kNoRecord, nullptr});
+    const int segment = KeyIndex::SegmentOf(numbers[i]);
+    ++counts[segment];
+    searches[segment * shares / KeyIndex::kSegments].push_back({i, kNoRecord, nullptr});
+  }
+  for (int segment = 0; segment < KeyIndex::kSegments; ++segment) {
+    index_.MakeRoom(segment, counts[segment]);
   }
   Reserve(std::ssize(numbers));
 
@@ -123,7 +129,7 @@ void Records::FindOrInsert(std::span<const int64_t> numbers, std::span<RecordId>
       if (i < kPrefetchDistance / 2) continue;
       Search& search = own[i - kPrefetchDistance / 2];
       search.cell = index_.FindOrInsert(numbers[search.position], base + search.position);
-      if (search.cell != nullptr) search.id = *search.cell;
+      search.id = *search.cell;
     }
   });
   for (const auto& own : searches) {
@@ -135,7 +141,7 @@ void Records::FindOrInsert(std::span<const int64_t> numbers, std::span<RecordId>
       ids[i] = Occupy(numbers[i]);
       is_new[i] = 1;
       has_moved |= ids[i] != base + i;
-    } else if (ids[i] >= base && ids[i] != kNoRecord) {
+    } else if (ids[i] >= base) {
       ids[i] = ids[ids[i] - base];
     }
   }

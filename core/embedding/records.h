@@ -57,8 +57,8 @@ class Records {
   std::vector<std::span<std::byte>> Reserve(int64_t count);
   // The key must be absent.
   RecordId Insert(const Key& key);
-  // Finds or inserts integer keys, on several threads, and gives ids as Insert would. A key that
-  // the index has no room for gets kNoRecord. `is_new` must start clear.
+  // Finds or inserts integer keys, on several threads, and gives ids as Insert would.
+  // `is_new` must start clear.
   void FindOrInsert(std::span<const int64_t> numbers, std::span<RecordId> ids,
                     std::span<uint8_t> is_new);
   void Erase(RecordId id);

@@ -174,8 +174,7 @@ void Table::ForEachBlock(const Change& change, FunctionRef<void(const Block&)> l
     if (!is_bulk) records_.Find(change.keys, block.first, block.ids);
     {
       const std::lock_guard rows(rows_);
-      if (is_bulk) CreateAll(change, block);
-      Resolve(change, block);
+      is_bulk ? CreateAll(change, block) : Resolve(change, block);
       locked(block);
     }
     is_filling_ = 2 * (records_.size() - before) >= count;

@@ -72,7 +72,7 @@ int64_t Table::PrepareForArrivals(int64_t keys) {
   return rows;
 }
 
-// As Create does for each new key. It may leave some for Resolve.
+// As Create does for each new key.
 void Table::CreateAll(const Change& change, Block& block) {
   const auto numbers = change.keys.numbers().subspan(block.first, block.ids.size());
   const int64_t before = records_.size();
@@ -84,7 +84,7 @@ void Table::CreateAll(const Change& change, Block& block) {
       const RecordId id = block.ids[j];
       const RecordId ahead = block.ids[std::min<int64_t>(j + kPrefetchDistance, end - 1)];
       for (const Column& column : columns_) {
-        if (ahead != kNoRecord) __builtin_prefetch(records_.At(column.field, ahead), 1);
+        __builtin_prefetch(records_.At(column.field, ahead), 1);
         WriteInitial(column, numbers[j], records_.At(column.field, id));
       }
       if (frequency_ != kNoField) *records_.At<int64_t>(frequency_, id) = 0;

@@ -236,7 +236,7 @@ TEST_CASE("keys written in bulk get the ids and rows that they would one by one"
 TEST_CASE("keys that all fall in one segment of the index are written in bulk too") {
   std::vector<int64_t> keys;
   for (int64_t key = 0; keys.size() < 5000; ++key) {
-    if (KeyIndex::ShareOf(key, 64) == 0) keys.push_back(key);
+    if (KeyIndex::SegmentOf(key) == 0) keys.push_back(key);
   }
   const TestTable table({});
   table.Train(keys, 1, 0);
