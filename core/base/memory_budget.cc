@@ -28,15 +28,18 @@ thread_local MemoryScope* current_scope = nullptr;
 
 // The large blocks that budgets are charged for, by address.
 struct Ledger {
-  // Never destroyed: tensors may outlive static destructors. A forked child must not inherit the
-  // lock from a thread that it does not have.
+  // Never destroyed: tensors may outlive static destructors. A forked child that inherits the lock
+  // from a thread that it does not have starts a new ledger.
   static Ledger& Get() {
-    static auto* const instance = [] {
-      pthread_atfork([] { Get().mutex.lock(); }, [] { Get().mutex.unlock(); },
-                     [] { Get().mutex.unlock(); });
+    static Ledger* ledger = [] {
+      pthread_atfork(nullptr, nullptr, [] {
+        if (ledger != nullptr && !std::unique_lock(ledger->mutex, std::try_to_lock)) {
+          ledger = new Ledger;
+        }
+      });
       return new Ledger;
     }();
-    return *instance;
+    return *ledger;
   }
 
   struct Entry {
