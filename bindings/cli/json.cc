@@ -52,7 +52,11 @@ Json Parse(std::string_view text) {
     return Json::parse(text);
   } catch (const Json::exception& error) {
     const std::string_view message = error.what();  // It starts with the library's own code.
-    Fail("not valid JSON: ", message.substr(message.find(' ') + 1));
+    // Python's json module writes these bare.
+    const bool has_special = text.find("NaN") != std::string_view::npos ||
+                             text.find("Infinity") != std::string_view::npos;
+    Fail("not valid JSON: ", message.substr(message.find(' ') + 1),
+         has_special ? " (NaN and Infinity need quotes)" : "");
   }
 }
 

@@ -83,12 +83,13 @@ uint64_t DeclaredSize(std::string_view bytes) try {
   return 0;
 }
 
-// Throws `code` if the file is plainly something else, or only a part.
+// Throws if the file is plainly something else, or only a part. The codes are TensorFlow's.
 void FailIfMishap(const std::string& path, std::string_view bytes, Code code) {
   const std::string_view kind = ForeignKindOf(bytes);
   if (!kind.empty()) Fail(code, "'", path, "' is ", kind);
   if (const uint64_t size = DeclaredSize(bytes); size > 0) {
-    Fail(code, "'", path, "' is cut short: it has ", bytes.size(), " bytes of at least ", size);
+    Fail(Code::kOutOfRange, "'", path, "' is cut short: it has ", bytes.size(),
+         " bytes of at least ", size);
   }
 }
 

@@ -161,6 +161,7 @@ static void* DoChore(void* chore) {
     if (strcmp(chore, "reload") == 0) Close(Load(model_path));
     Check();
   }
+  return NULL;
 }
 
 static void ForkWhileBusy(long forks) {

@@ -44,8 +44,9 @@ def check(path, code, *words):
 
 
 # The codes are libtensorflow's, but for the missing index, with which it loads and then cannot run.
+# For a pointer it gives DATA_LOSS instead if the first tensor that it reads is tiny, as here.
 DAMAGE = {
-    "truncated graph": (GRAPH, cut, errors.DATA_LOSS, "is cut short"),
+    "truncated graph": (GRAPH, cut, errors.OUT_OF_RANGE, "is cut short"),
     "graph of two bytes": (GRAPH, lambda data: data[:2], errors.NOT_FOUND, "is cut short"),
     "empty graph": (GRAPH, lambda data: b"", errors.NOT_FOUND, "is empty"),
     "corrupt graph": (GRAPH, blot, errors.DATA_LOSS, "is damaged"),

@@ -179,6 +179,7 @@ def test_output_names_become_plain_file_names(tmp_path):
         (["run", SAMPLER, "x=[[1, 2]]"], ["[?,3]", "[1,2]"]),
         (["run", SAMPLER, "x=[[1, 2, 3], [4]]"], ["'x'", "ragged"]),
         (["run", SAMPLER, "x=[[1, 2"], ["'x'", "not valid JSON"]),
+        (["run", SAMPLER, "x=[[1, 2, NaN]]"], ["'x'", "NaN and Infinity need quotes"]),
         (["run", SAMPLER, "x=" + "[" * 300 + "]" * 300], ["nest"]),
         (["run", SAMPLER, 'x=[["a"]]'], ["float32", "a string"]),
         (["run", SAMPLER, "x=1", "x=2"], ["twice"]),
