@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <array>
-#include <climits>
 #include <cstdlib>
 #include <functional>
 #include <map>
@@ -19,6 +18,7 @@
 #include "core/base/parallel.h"
 #include "core/base/thread_grant.h"
 #include "core/graph/fed_paths.h"
+#include "core/graph/messages.h"
 #include "core/ops/state/session_tensors.h"
 #include "core/session/partial_run.h"
 #include "core/session/runner.h"
@@ -31,15 +31,6 @@ constexpr int64_t kMaxTimeoutMs = int64_t{1} << 40;
 constexpr int kMaxCpuDevices = 1024;
 // Requests in flight should finish, but an endless loop must not keep a session from closing.
 constexpr auto kClosingPatience = std::chrono::seconds(1);
-
-template <typename Message>
-Message Parse(std::string_view bytes, const char* name) {
-  Message message;
-  Require(bytes.size() <= INT_MAX &&
-              message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())),
-          "the ", bytes.size(), " bytes given are not a serialised ", name);
-  return message;
-}
 
 // Finding a runner takes no lock, since the table only grows until it is cleared.
 class RunnerTable {
@@ -184,7 +175,7 @@ void CheckCounts(const RunRequest& request, Feeds values, std::span<Tensor> resu
 }  // namespace
 
 void SessionOptions::ApplyConfigProto(std::string_view bytes) {
-  const auto config = Parse<proto::ConfigProto>(bytes, "ConfigProto");
+  const auto config = ParseMessage<proto::ConfigProto>(bytes, "ConfigProto");
   // Ops never run side by side, so the inter-op count has nothing to limit.
   threads = std::max(config.intra_op_parallelism_threads(), 0);
   timeout_ms = config.operation_timeout_in_ms();
@@ -208,7 +199,7 @@ device::Placement SessionOptions::FindDevices() const {
 }
 
 void RunOptions::ApplyProto(std::string_view bytes) {
-  timeout_ms = Parse<proto::RunOptions>(bytes, "RunOptions").timeout_in_ms();
+  timeout_ms = ParseMessage<proto::RunOptions>(bytes, "RunOptions").timeout_in_ms();
 }
 
 Call RunOptions::StartCall(int64_t default_timeout_ms) const {
