@@ -26,6 +26,7 @@ import numpy as np
 import provision
 import python_api
 import sharded
+import waits
 from report import LABELS, Figure, Table
 
 # With how many times the larger batch repeats the model's own.
@@ -42,6 +43,7 @@ SUITES = {
     "loading": loading.measure,
     "go": go_api.measure,
     "sharded": sharded.measure,
+    "waits": waits.measure,
 }
 ONNX_PEERS = ("onnxruntime", "openvino")
 MEASURES = ("latency", "batch", "throughput", "load")
