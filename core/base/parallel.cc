@@ -15,10 +15,10 @@
 #include <thread>
 #include <vector>
 
+#include "core/base/memory_budget.h"
+
 #if defined(__x86_64__)
 #include <xmmintrin.h>
-
-#include "core/base/memory_budget.h"
 #endif
 
 namespace tenon {
