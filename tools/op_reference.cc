@@ -19,7 +19,7 @@ a gradient through an op marked "no" is an error. Gradient ops inside an exporte
 like any other op, whatever that column says.
 
 Under GPU, "yes" is a kernel for float32, float16 and bfloat16, "any" is an op that works on a tensor
-wherever it is, and "no" runs on the CPU. The GPU code compiles, but has not yet run on a GPU; see
+wherever it is, and "no" runs on the CPU. GPUs are off until they are turned on; see
 [gpu.md](gpu.md).
 
 | Group | Dtypes |

@@ -3,14 +3,17 @@
 #include <string>
 #include <vector>
 
-#include "core/cuda/kernels.h"
+#include "core/cuda/graph.h"
 #include "core/cuda/libraries.h"
+#include "core/cuda/tuning.h"
 #include "core/device/back_end.h"
 
 namespace tenon::device::cuda {
 namespace {
 
 constexpr int kOldestArchitecture = 8;
+// Handing over to the copy engine and back takes longer than a small copy does.
+constexpr size_t kMaxKernelCopyBytes = size_t{1} << 20;
 
 // The current device belongs to the thread, and so to the program that called us.
 class OnDevice {
@@ -29,29 +32,27 @@ class OnDevice {
   int outer_ = 0;
 };
 
-struct Graph final : Recording {
-  ~Graph() override {
-    if (executable != nullptr) cudaGraphExecDestroy(executable);
-  }
-
-  cudaGraphExec_t executable = nullptr;
-};
-
-cudaStream_t NewStream() {
+// The device must be current.
+Target NewTarget(int device) {
+  int architecture = 0;
+  Check(cudaDeviceGetAttribute(&architecture, cudaDevAttrComputeCapabilityMajor, device),
+        "cudaDeviceGetAttribute");
   cudaStream_t stream = nullptr;
   Check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "cudaStreamCreateWithFlags");
-  return stream;
+  return {stream, architecture >= 9};
 }
 
 class CudaQueue final : public Queue {
  public:
   // The device must be current.
-  explicit CudaQueue(int device) : device_(device), stream_(NewStream()), libraries_(stream_) {}
-  ~CudaQueue() override { cudaStreamDestroy(stream_); }
+  explicit CudaQueue(int device)
+      : device_(device), target_(NewTarget(device)), libraries_(device, target_) {}
+  ~CudaQueue() override { cudaStreamDestroy(target_.stream); }
 
   void Prepare(const Command& command) override {
+    if (libraries_.IsReadyFor(*command.work)) return;
     const OnDevice current(device_);
-    libraries_.Prepare(command);
+    libraries_.Prepare(*command.work);
   }
 
   void Submit(std::span<const Command> commands) override {
@@ -59,7 +60,7 @@ class CudaQueue final : public Queue {
     try {
       for (const Command& command : commands) Issue(command);
     } catch (...) {
-      cudaStreamSynchronize(stream_);  // The caller is about to reuse their memory.
+      cudaStreamSynchronize(target_.stream);  // The caller is about to reuse their memory.
       throw;
     }
   }
@@ -67,53 +68,40 @@ class CudaQueue final : public Queue {
   // Whatever goes wrong here, the commands can still be submitted.
   std::unique_ptr<Recording> Record(std::span<const Command> commands) override {
     const OnDevice current(device_);
-    auto recording = std::make_unique<Graph>();
-    // In this mode, other threads may go on allocating.
-    bool succeeded =
-        cudaStreamBeginCapture(stream_, cudaStreamCaptureModeThreadLocal) == cudaSuccess;
-    cudaGraph_t graph = nullptr;
-    if (succeeded) {
-      try {
-        for (const Command& command : commands) Issue(command);
-      } catch (...) {
-        succeeded = false;
-      }
-      succeeded &= cudaStreamEndCapture(stream_, &graph) == cudaSuccess;
-    }
-    succeeded = succeeded && cudaGraphInstantiate(&recording->executable, graph, 0) == cudaSuccess;
-    if (graph != nullptr) cudaGraphDestroy(graph);
-    if (succeeded) return recording;
-    cudaGetLastError();
-    return nullptr;
+    return Graph::Capture(target_.stream, [&] {
+      for (const Command& command : commands) Issue(command);
+    });
   }
 
   void Replay(const Recording& recording) override {
     const OnDevice current(device_);
-    Check(cudaGraphLaunch(static_cast<const Graph&>(recording).executable, stream_),
-          "cudaGraphLaunch");
+    static_cast<const Graph&>(recording).Launch(target_.stream);
   }
 
   void Wait() override {
     const OnDevice current(device_);
-    Check(cudaStreamSynchronize(stream_), "running the GPU's kernels");
+    Check(cudaStreamSynchronize(target_.stream), "running the GPU's kernels");
   }
 
  private:
   void Issue(const Command& command) {
     if (command.kind == Command::Kind::kWork) {
-      if (!libraries_.Run(command)) LaunchKernel(*command.work, command.pointers, stream_);
+      if (!libraries_.Run(command)) LaunchKernel(*command.work, command.pointers, target_);
       return;
+    }
+    if (command.bytes <= kMaxKernelCopyBytes) {
+      return LaunchCopy(command.pointers.at[0], command.pointers.at[1], command.bytes, target_);
     }
     const cudaMemcpyKind kind = command.kind == Command::Kind::kUpload ? cudaMemcpyHostToDevice
                                 : command.kind == Command::Kind::kCopy ? cudaMemcpyDeviceToDevice
                                                                        : cudaMemcpyDeviceToHost;
     Check(cudaMemcpyAsync(command.pointers.at[0], command.pointers.at[1], command.bytes, kind,
-                          stream_),
+                          target_.stream),
           "cudaMemcpyAsync");
   }
 
   const int device_;
-  const cudaStream_t stream_;
+  const Target target_;
   Libraries libraries_;
 };
 
@@ -132,9 +120,10 @@ class CudaBackEnd final : public BackEnd {
   void* Allocate(int device, size_t bytes) override {
     const OnDevice current(OrdinalOf(device));
     void* memory = nullptr;
-    const cudaError_t result = device == kStaging
-                                   ? cudaHostAlloc(&memory, bytes, cudaHostAllocPortable)
-                                   : cudaMalloc(&memory, bytes);
+    const cudaError_t result =
+        device == kStaging
+            ? cudaHostAlloc(&memory, bytes, cudaHostAllocPortable | cudaHostAllocMapped)
+            : cudaMalloc(&memory, bytes);
     if (result == cudaErrorMemoryAllocation) {
       cudaGetLastError();
       return nullptr;
@@ -202,7 +191,8 @@ tenon::device::BackEnd* TenonOpenBackEnd(int64_t version, std::string* problem) 
   }
   std::vector<cuda::Gpu> gpus;
   *problem = cuda::FindGpus(gpus);
-  const std::string missing = cuda::LoadLibraries();
-  *problem += (problem->empty() || missing.empty() ? "" : "; ") + missing;
+  for (const std::string& further : {cuda::LoadLibraries(), cuda::ReadFixedWay()}) {
+    *problem += (problem->empty() || further.empty() ? "" : "; ") + further;
+  }
   return problem->empty() ? new cuda::CudaBackEnd(std::move(gpus)) : nullptr;
 }

@@ -5,16 +5,14 @@
 #include <type_traits>
 
 #include "core/base/error.h"
-#include "core/cuda/kernels.h"
+#include "core/cuda/launch.h"
 #include "core/device/layer_bodies.h"
 
 namespace tenon::device::cuda {
 namespace {
 
-constexpr int kWarpSize = 32;
-constexpr int kBlockSize = 256;
 constexpr int64_t kMaxBlocks = 1 << 16;
-// From this many terms on, a task gets a block. It has not been tuned on a GPU.
+// From this many terms on, a task gets a block.
 constexpr int64_t kMinBlockTerms = 1024;
 
 struct Warp {
@@ -59,6 +57,7 @@ template <typename Primitive, typename Team>
 __global__ void __launch_bounds__(kBlockSize)
     RunTasks(const __grid_constant__ Primitive work, const __grid_constant__ Pointers pointers,
              int64_t count) {
+  AwaitEarlierKernels();
   const Team team;
   const int64_t thread = int64_t{blockIdx.x} * kBlockSize + threadIdx.x;
   const int64_t teams = int64_t{gridDim.x} * kBlockSize / team.size();
@@ -68,41 +67,56 @@ __global__ void __launch_bounds__(kBlockSize)
 }
 
 template <typename Team, typename Primitive>
-void Launch(const Primitive& work, const Pointers& pointers, cudaStream_t stream) {
+void LaunchTasks(const Primitive& work, const Pointers& pointers, Target target) {
   static_assert(sizeof(Primitive) + sizeof(Pointers) + sizeof(int64_t) <= 4096);
   constexpr int kTeamsPerBlock = std::is_same_v<Team, Alone>  ? kBlockSize
                                  : std::is_same_v<Team, Warp> ? kBlockSize / kWarpSize
                                                               : 1;
-  int64_t count = Count(work);
-  const auto blocks =
-      static_cast<unsigned>(std::min((count + kTeamsPerBlock - 1) / kTeamsPerBlock, kMaxBlocks));
-  void* arguments[] = {const_cast<Primitive*>(&work), const_cast<Pointers*>(&pointers), &count};
-  Check(cudaLaunchKernel(RunTasks<Primitive, Team>, blocks, kBlockSize, arguments, 0, stream),
-        "cudaLaunchKernel");
+  const int64_t count = Count(work);
+  Launch(RunTasks<Primitive, Team>, std::min(PiecesOf(count, kTeamsPerBlock), kMaxBlocks), target,
+         work, pointers, count);
 }
 
 template <typename Primitive>
-void LaunchTeams(const Primitive& work, int64_t terms, const Pointers& pointers,
-                 cudaStream_t stream) {
-  terms < kMinBlockTerms ? Launch<Warp>(work, pointers, stream)
-                         : Launch<ThreadBlock>(work, pointers, stream);
+void LaunchTeams(const Primitive& work, int64_t terms, const Pointers& pointers, Target target) {
+  terms < kMinBlockTerms ? LaunchTasks<Warp>(work, pointers, target)
+                         : LaunchTasks<ThreadBlock>(work, pointers, target);
 }
 
 struct Launcher {
   template <typename Primitive>
   void operator()(const Primitive& work) const {
-    Launch<Alone>(work, pointers, stream);
+    if constexpr (requires { LaunchTuned(work, pointers, target); }) {
+      if (LaunchTuned(work, pointers, target)) return;
+    }
+    LaunchTasks<Alone>(work, pointers, target);
   }
   void operator()(const Reduce& work) const {
-    if (work.is_across) return Launch<Alone>(work, pointers, stream);
-    LaunchTeams(work, work.length / work.pieces, pointers, stream);
+    if (work.is_across) return LaunchTasks<Alone>(work, pointers, target);
+    LaunchTeams(work, work.length / work.pieces, pointers, target);
   }
-  void operator()(const Rows& work) const { LaunchTeams(work, work.length, pointers, stream); }
-  void operator()(const BatchNorm& work) const { Launch<ThreadBlock>(work, pointers, stream); }
+  void operator()(const Rows& work) const {
+    if (!LaunchTuned(work, pointers, target)) LaunchTeams(work, work.length, pointers, target);
+  }
+  void operator()(const BatchNorm& work) const { LaunchTasks<ThreadBlock>(work, pointers, target); }
 
   const Pointers& pointers;
-  cudaStream_t stream;
+  Target target;
 };
+
+template <typename Word>
+__global__ void CopyWords(Word* to, const Word* from, size_t count) {
+  AwaitEarlierKernels();
+  const size_t i = size_t{blockIdx.x} * kBlockSize + threadIdx.x;
+  if (i < count) to[i] = from[i];
+}
+
+template <typename Word>
+void LaunchWords(void* to, const void* from, size_t bytes, Target target) {
+  const size_t count = bytes / sizeof(Word);
+  Launch(CopyWords<Word>, PiecesOf(count, kBlockSize), target, static_cast<Word*>(to),
+         static_cast<const Word*>(from), count);
+}
 
 }  // namespace
 
@@ -113,8 +127,15 @@ void Check(cudaError_t result, const char* call) {
               std::string(call) + " failed: " + cudaGetErrorString(result));
 }
 
-void LaunchKernel(const Work& work, const Pointers& pointers, cudaStream_t stream) {
-  std::visit(Launcher{pointers, stream}, work);
+void LaunchKernel(const Work& work, const Pointers& pointers, Target target) {
+  std::visit(Launcher{pointers, target}, work);
+}
+
+void LaunchCopy(void* to, const void* from, size_t bytes, Target target) {
+  const size_t bits = reinterpret_cast<uintptr_t>(to) | reinterpret_cast<uintptr_t>(from) | bytes;
+  if (bits % sizeof(uint4) == 0) return LaunchWords<uint4>(to, from, bytes, target);
+  if (bits % sizeof(uint32_t) == 0) return LaunchWords<uint32_t>(to, from, bytes, target);
+  LaunchWords<uint8_t>(to, from, bytes, target);
 }
 
 }  // namespace tenon::device::cuda

@@ -2,14 +2,15 @@
 #include <cudnn.h>
 #include <dlfcn.h>
 
-#include <functional>
+#include <span>
 #include <type_traits>
 #include <unordered_map>
 
 #include "core/base/error.h"
 #include "core/cuda/descriptors.h"
-#include "core/cuda/kernels.h"
 #include "core/cuda/libraries.h"
+#include "core/cuda/tuning.h"
+#include "core/device/layer_bodies.h"
 
 // clang-format off
 #define TENON_LT_SYMBOLS(X)                                                                       \
@@ -40,6 +41,8 @@ namespace {
 // It never moves, so recorded graphs may keep its address. cuBLAS advises 32 MB for Hopper.
 constexpr size_t kWorkspaceBytes = size_t{128} << 20;
 constexpr size_t kMaxPlans = 4096;
+// How many of a library's suggestions are timed.
+constexpr int kMaxAlgorithms = 4;
 // Both libraries take these as float32 for all our dtypes.
 constexpr float kOne = 1;
 constexpr float kZero = 0;
@@ -49,9 +52,6 @@ struct {
   TENON_LT_SYMBOLS(TENON_DECLARE)
   TENON_DNN_SYMBOLS(TENON_DECLARE)
 } api;
-
-// A library does not take this problem.
-struct NotSupported {};
 
 void Check(cublasStatus_t status, const char* call) {
   if (status == CUBLAS_STATUS_SUCCESS) return;
@@ -93,7 +93,7 @@ struct Context {
   cudnnHandle_t Dnn() {
     if (dnn != nullptr) return dnn.get();
     Owned<cudnnHandle_t> made = Create(api.cudnnCreate, api.cudnnDestroy);
-    TENON_CALL(cudnnSetStream, made.get(), stream);
+    TENON_CALL(cudnnSetStream, made.get(), target.stream);
     return (dnn = made).get();
   }
   // cudaMalloc gives the 256-byte alignment that cuBLASLt demands.
@@ -105,14 +105,23 @@ struct Context {
     return memory;
   }
 
-  cudaStream_t stream;
+  Target target;
   Owned<cublasLtHandle_t> lt = nullptr;
   Owned<cudnnHandle_t> dnn = nullptr;
   std::shared_ptr<void> workspace = nullptr;
 };
 
-// Empty where no library takes the problem.
-using Plan = std::function<void(void* const* pointers)>;
+// In the order of the libraries' preference, and then our own.
+using Ways = std::vector<Way>;
+
+// Calls `add`, which may find that its library does not take the problem.
+template <typename Add>
+void IfSupported(Add add) {
+  try {
+    add();
+  } catch (const NotSupported&) {
+  }
+}
 
 template <typename Status, typename Object, typename Name, typename Value>
 void Set(Status (*set)(Object*, Name, const void*, size_t), const std::shared_ptr<Object>& object,
@@ -120,8 +129,9 @@ void Set(Status (*set)(Object*, Name, const void*, size_t), const std::shared_pt
   Check(set(object.get(), name, &value, sizeof(value)), "setting a cuBLASLt attribute");
 }
 
-Plan MakePlan(Context& context, const Gemm& gemm, const LtProblem& problem,
-              const Command& command) {
+// Unless cuBLASLt `fuses` what it can of the tail, all of that is left to our kernel.
+void AddLtWays(Context& context, const Gemm& gemm, const LtProblem& problem, const Command& command,
+               bool fuses, Ways& ways) {
   const cudaDataType type = gemm.dtype == DType::kFloat  ? CUDA_R_32F
                             : gemm.dtype == DType::kHalf ? CUDA_R_16F
                                                          : CUDA_R_16BF;
@@ -147,13 +157,20 @@ Plan MakePlan(Context& context, const Gemm& gemm, const LtProblem& problem,
   };
   Set(set, product, CUBLASLT_MATMUL_DESC_TRANSA, flip(problem.a));
   Set(set, product, CUBLASLT_MATMUL_DESC_TRANSB, flip(problem.b));
-  // cuBLASLt's GELU is the approximation by tanh.
-  uint32_t epilogue = problem.bias_alignment != 0 ? CUBLASLT_EPILOGUE_BIAS : 0;
-  if (gemm.activation == Gemm::Activation::kRelu) epilogue |= CUBLASLT_EPILOGUE_RELU;
-  if (gemm.activation == Gemm::Activation::kGeluTanh) epilogue |= CUBLASLT_EPILOGUE_GELU;
+  Tail tail = {gemm.dtype, Count(gemm), gemm.n, gemm.activation};
+  uint32_t epilogue = fuses && problem.bias_alignment != 0 ? CUBLASLT_EPILOGUE_BIAS : 0;
+  const Instruction& activation = gemm.activation;
+  if (fuses && activation.function == Function::kClamp && activation.alpha == 0 &&
+      activation.beta == INFINITY) {
+    epilogue |= CUBLASLT_EPILOGUE_RELU;
+    tail.activation = kNoActivation;
+  } else if (fuses && activation.function == Function::kGeluTanh) {
+    epilogue |= CUBLASLT_EPILOGUE_GELU;
+    tail.activation = kNoActivation;
+  }
   if (epilogue != 0) Set(set, product, CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue);
   // The heuristic reads the bias's alignment off this pointer.
-  Set(set, product, CUBLASLT_MATMUL_DESC_BIAS_POINTER, command.pointers.at[3]);
+  if (fuses) Set(set, product, CUBLASLT_MATMUL_DESC_BIAS_POINTER, command.pointers.at[kBias]);
 
   const auto limits =
       Create(api.cublasLtMatmulPreferenceCreate, api.cublasLtMatmulPreferenceDestroy);
@@ -169,20 +186,34 @@ Plan MakePlan(Context& context, const Gemm& gemm, const LtProblem& problem,
         std::pair(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, problem.d)}) {
     Set(limit, limits, name, static_cast<uint32_t>(matrix.alignment));
   }
-  cublasLtMatmulHeuristicResult_t best = {};
+  cublasLtMatmulHeuristicResult_t choices[kMaxAlgorithms] = {};
   int found = 0;
   TENON_CALL(cublasLtMatmulAlgoGetHeuristic, context.Lt(), product.get(), a.get(), b.get(), d.get(),
-             d.get(), limits.get(), 1, &best, &found);
-  if (found == 0 || best.state != CUBLAS_STATUS_SUCCESS) throw NotSupported();
-
+             d.get(), limits.get(), kMaxAlgorithms, choices, &found);
   void* workspace = context.Workspace();
-  return [=, &context](void* const* p) {
-    Set(set, product, CUBLASLT_MATMUL_DESC_BIAS_POINTER, p[3]);
-    const bool has_residual = p[4] != nullptr;
-    TENON_CALL(cublasLtMatmul, context.Lt(), product.get(), &kOne, p[2], a.get(), p[1], b.get(),
-               has_residual ? &kOne : &kZero, has_residual ? p[4] : p[0], d.get(), p[0], d.get(),
-               &best.algo, workspace, kWorkspaceBytes, context.stream);
-  };
+  for (const cublasLtMatmulHeuristicResult_t& choice : std::span(choices, found)) {
+    if (choice.state != CUBLAS_STATUS_SUCCESS) continue;
+    ways.push_back([=, &context](const Pointers& pointers) {
+      void* const* p = pointers.at;
+      if (fuses) Set(set, product, CUBLASLT_MATMUL_DESC_BIAS_POINTER, p[kBias]);
+      const bool adds = fuses && p[kResidual] != nullptr;
+      TENON_CALL(cublasLtMatmul, context.Lt(), product.get(), &kOne, p[2], a.get(), p[1], b.get(),
+                 adds ? &kOne : &kZero, adds ? p[kResidual] : p[0], d.get(), p[0], d.get(),
+                 &choice.algo, workspace, kWorkspaceBytes, context.target.stream);
+      LaunchTail(tail, p[0], fuses ? nullptr : p[kBias], fuses ? nullptr : p[kResidual],
+                 context.target);
+    });
+  }
+}
+
+Ways WaysOf(Context& context, const Gemm& gemm, const LtProblem& problem, const Command& command) {
+  Ways ways;
+  IfSupported([&] { AddLtWays(context, gemm, problem, command, true, ways); });
+  if (problem.bias_alignment != 0) {
+    IfSupported([&] { AddLtWays(context, gemm, problem, command, false, ways); });
+  }
+  std::ranges::move(TiledWays(gemm, context.target), std::back_inserter(ways));
+  return ways;
 }
 
 cudnnDataType_t DnnType(DType dtype) {
@@ -198,29 +229,32 @@ Owned<cudnnTensorDescriptor_t> Descriptor(DType dtype, const DnnTensor& tensor) 
 }
 
 // The three convolutions' functions have one form: two sources, the convolution, then the result.
-// This takes the best algorithm that fits the workspace, and a deterministic one if it can.
+// This gives the best algorithms that fit the workspace, and only deterministic ones if it can.
 template <typename Choice, typename List, typename Measure, typename... Descriptors>
-auto ChooseAlgorithm(cudnnHandle_t handle, List list, Measure measure, Descriptors... descriptors) {
-  Choice choices[16];
+auto Algorithms(cudnnHandle_t handle, List list, Measure measure, Descriptors... descriptors) {
+  Choice choices[32];
   int count = 0;
   Check(list(handle, descriptors..., static_cast<int>(std::size(choices)), &count, choices),
         "listing cuDNN's convolution algorithms");
+  std::vector<decltype(Choice::algo)> found;
   for (const bool must_repeat : {true, false}) {
-    for (int i = 0; i < count; ++i) {
+    for (const Choice& choice : std::span(choices, count)) {
       size_t bytes = 0;
-      if (choices[i].status == CUDNN_STATUS_SUCCESS &&
-          (!must_repeat || choices[i].determinism == CUDNN_DETERMINISTIC) &&
-          measure(handle, descriptors..., choices[i].algo, &bytes) == CUDNN_STATUS_SUCCESS &&
+      if (found.size() < kMaxAlgorithms && choice.status == CUDNN_STATUS_SUCCESS &&
+          (!must_repeat || choice.determinism == CUDNN_DETERMINISTIC) &&
+          std::ranges::count(found, choice.algo) == 0 &&
+          measure(handle, descriptors..., choice.algo, &bytes) == CUDNN_STATUS_SUCCESS &&
           bytes <= kWorkspaceBytes) {
-        return choices[i].algo;
+        found.push_back(choice.algo);
       }
     }
+    if (!found.empty()) break;
   }
-  throw NotSupported();
+  return found;
 }
 
-Plan MakePlan(Context& context, const Convolution& work, const DnnProblem& problem,
-              const Command& command) {
+void AddDnnWays(Context& context, const Convolution& work, const DnnProblem& problem,
+                const Command& command, Ways& ways) {
   const auto x = Descriptor(work.dtype, problem.input);
   const auto y = Descriptor(work.dtype, problem.output);
   const auto w = Create(api.cudnnCreateFilterDescriptor, api.cudnnDestroyFilterDescriptor);
@@ -242,34 +276,50 @@ Plan MakePlan(Context& context, const Convolution& work, const DnnProblem& probl
   cudnnHandle_t handle = context.Dnn();
   void* workspace = context.Workspace();
   if (work.result == Convolution::Result::kOutput) {
-    const auto algorithm = ChooseAlgorithm<cudnnConvolutionFwdAlgoPerf_t>(
-        handle, api.cudnnGetConvolutionForwardAlgorithm_v7,
-        api.cudnnGetConvolutionForwardWorkspaceSize, x.get(), w.get(), conv.get(), y.get());
-    return [=](void* const* p) {
-      TENON_CALL(cudnnConvolutionForward, handle, &kOne, x.get(), p[0], w.get(), p[1], conv.get(),
-                 algorithm, workspace, kWorkspaceBytes, &kZero, y.get(), p[2]);
-    };
+    const Tail tail = {work.dtype, Count(work), work.groups * work.out_channels, work.activation};
+    for (const auto algorithm : Algorithms<cudnnConvolutionFwdAlgoPerf_t>(
+             handle, api.cudnnGetConvolutionForwardAlgorithm_v7,
+             api.cudnnGetConvolutionForwardWorkspaceSize, x.get(), w.get(), conv.get(), y.get())) {
+      ways.push_back([=, target = context.target](const Pointers& p) {
+        TENON_CALL(cudnnConvolutionForward, handle, &kOne, x.get(), p.at[0], w.get(), p.at[1],
+                   conv.get(), algorithm, workspace, kWorkspaceBytes, &kZero, y.get(), p.at[2]);
+        LaunchTail(tail, p.at[2], p.at[kBias], p.at[kResidual], target);
+      });
+    }
+  } else if (work.result == Convolution::Result::kImage) {
+    for (const auto algorithm : Algorithms<cudnnConvolutionBwdDataAlgoPerf_t>(
+             handle, api.cudnnGetConvolutionBackwardDataAlgorithm_v7,
+             api.cudnnGetConvolutionBackwardDataWorkspaceSize, w.get(), y.get(), conv.get(),
+             x.get())) {
+      ways.push_back([=](const Pointers& p) {
+        TENON_CALL(cudnnConvolutionBackwardData, handle, &kOne, w.get(), p.at[1], y.get(), p.at[2],
+                   conv.get(), algorithm, workspace, kWorkspaceBytes, &kZero, x.get(), p.at[0]);
+      });
+    }
+  } else {
+    for (const auto algorithm : Algorithms<cudnnConvolutionBwdFilterAlgoPerf_t>(
+             handle, api.cudnnGetConvolutionBackwardFilterAlgorithm_v7,
+             api.cudnnGetConvolutionBackwardFilterWorkspaceSize, x.get(), y.get(), conv.get(),
+             w.get())) {
+      ways.push_back([=](const Pointers& p) {
+        TENON_CALL(cudnnConvolutionBackwardFilter, handle, &kOne, x.get(), p.at[0], y.get(),
+                   p.at[2], conv.get(), algorithm, workspace, kWorkspaceBytes, &kZero, w.get(),
+                   p.at[1]);
+      });
+    }
   }
-  if (work.result == Convolution::Result::kImage) {
-    const auto algorithm = ChooseAlgorithm<cudnnConvolutionBwdDataAlgoPerf_t>(
-        handle, api.cudnnGetConvolutionBackwardDataAlgorithm_v7,
-        api.cudnnGetConvolutionBackwardDataWorkspaceSize, w.get(), y.get(), conv.get(), x.get());
-    return [=](void* const* p) {
-      TENON_CALL(cudnnConvolutionBackwardData, handle, &kOne, w.get(), p[1], y.get(), p[2],
-                 conv.get(), algorithm, workspace, kWorkspaceBytes, &kZero, x.get(), p[0]);
-    };
-  }
-  const auto algorithm = ChooseAlgorithm<cudnnConvolutionBwdFilterAlgoPerf_t>(
-      handle, api.cudnnGetConvolutionBackwardFilterAlgorithm_v7,
-      api.cudnnGetConvolutionBackwardFilterWorkspaceSize, x.get(), y.get(), conv.get(), w.get());
-  return [=](void* const* p) {
-    TENON_CALL(cudnnConvolutionBackwardFilter, handle, &kOne, x.get(), p[0], y.get(), p[2],
-               conv.get(), algorithm, workspace, kWorkspaceBytes, &kZero, w.get(), p[1]);
-  };
 }
 
-Plan MakePlan(Context& context, const Pooling& work, const DnnProblem& problem,
-              const Command& /*command*/) {
+Ways WaysOf(Context& context, const Convolution& work, const DnnProblem& problem,
+            const Command& command) {
+  Ways ways;
+  IfSupported([&] { AddDnnWays(context, work, problem, command, ways); });
+  std::ranges::move(TiledWays(work, context.target), std::back_inserter(ways));
+  return ways;
+}
+
+Ways WaysOf(Context& context, const Pooling& work, const DnnProblem& problem,
+            const Command& /*command*/) {
   const auto x = Descriptor(work.dtype, problem.input);
   const auto y = Descriptor(work.dtype, problem.output);
   const auto pool = Create(api.cudnnCreatePoolingDescriptor, api.cudnnDestroyPoolingDescriptor);
@@ -278,42 +328,36 @@ Plan MakePlan(Context& context, const Pooling& work, const DnnProblem& problem,
              work.is_max ? CUDNN_POOLING_MAX : CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING,
              CUDNN_NOT_PROPAGATE_NAN, window.rank, window.sizes.data(), window.pads.data(),
              window.strides.data());
-  return [=, handle = context.Dnn()](void* const* p) {
-    TENON_CALL(cudnnPoolingForward, handle, pool.get(), &kOne, x.get(), p[1], &kZero, y.get(),
-               p[0]);
-  };
+  return {[=, handle = context.Dnn()](const Pointers& p) {
+    TENON_CALL(cudnnPoolingForward, handle, pool.get(), &kOne, x.get(), p.at[1], &kZero, y.get(),
+               p.at[0]);
+  }};
 }
 
-Plan MakePlan(Context& context, const BatchNorm& work, const DnnProblem& problem,
-              const Command& /*command*/) {
+Ways WaysOf(Context& context, const BatchNorm& work, const DnnProblem& problem,
+            const Command& /*command*/) {
   const auto x = Descriptor(work.dtype, problem.input);
   const auto vector = Descriptor(DType::kFloat, problem.weights);
   cudnnHandle_t handle = context.Dnn();
   if (work.is_gradient) {
-    return [=](void* const* p) {
+    return {[=](const Pointers& pointers) {
+      void* const* p = pointers.at;
       TENON_CALL(cudnnBatchNormalizationBackward, handle, CUDNN_BATCHNORM_SPATIAL, &kOne, &kZero,
                  &kOne, &kZero, x.get(), p[1], x.get(), p[3], x.get(), p[0], vector.get(), p[2],
                  p[6], p[7], work.epsilon, p[4], p[5]);
-    };
+    }};
   }
   // With a factor of 1 the running moments are the batch's, and the variance is the unbiased one.
   // Their old values are still multiplied by zero, so they must not be NaN.
-  return [=, stream = context.stream](void* const* p) {
+  return {[=, stream = context.target.stream](const Pointers& pointers) {
+    void* const* p = pointers.at;
     for (void* moment : {p[4], p[5]}) {
       Check(cudaMemsetAsync(moment, 0, work.channels * sizeof(float), stream), "cudaMemsetAsync");
     }
     TENON_CALL(cudnnBatchNormalizationForwardTraining, handle, CUDNN_BATCHNORM_SPATIAL, &kOne,
                &kZero, x.get(), p[1], x.get(), p[0], vector.get(), p[2], p[3], 1.0, p[4], p[5],
                work.epsilon, nullptr, nullptr);
-  };
-}
-
-// What a plan depends on besides its problem, its dtype and TF32.
-double Variety(const Gemm& work) { return static_cast<int>(work.activation); }
-double Variety(const Convolution& work) { return static_cast<int>(work.result); }
-double Variety(const Pooling& work) { return work.is_max ? 1 : 0; }
-double Variety(const BatchNorm& work) {
-  return work.is_gradient ? -1.0 - work.epsilon : work.epsilon;
+  }};
 }
 
 template <typename... Parts>
@@ -321,6 +365,21 @@ std::string BytesOf(const Parts&... parts) {
   std::string bytes;
   (bytes.append(reinterpret_cast<const char*>(&parts), sizeof(parts)), ...);
   return bytes;
+}
+
+// What a plan depends on besides its problem, its dtype and TF32.
+std::string Variety(const Gemm& work) { return BytesOf(work.activation); }
+std::string Variety(const Convolution& work) { return BytesOf(work.result, work.activation); }
+std::string Variety(const Pooling& work) { return BytesOf(work.is_max); }
+std::string Variety(const BatchNorm& work) { return BytesOf(work.is_gradient, work.epsilon); }
+
+template <typename Primitive>
+concept ForLibrary = requires(Primitive work) { Describe(work, Pointers()); };
+
+bool IsCapturing(cudaStream_t stream) {
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  Check(cudaStreamIsCapturing(stream, &status), "cudaStreamIsCapturing");
+  return status != cudaStreamCaptureStatusNone;
 }
 
 }  // namespace
@@ -351,45 +410,61 @@ std::string LoadLibraries() {
 
 struct Libraries::State {
   // Null if the command is not for a library.
-  Plan* Find(const Command& command) {
-    const auto find = [&](const auto& work) -> Plan* {
-      if constexpr (requires { Describe(work, command.pointers); }) {
-        const auto problem = Describe(work, command.pointers);
-        if (!problem) return nullptr;
-        static_assert(std::has_unique_object_representations_v<std::decay_t<decltype(*problem)>>);
-        const std::string key = BytesOf(*problem, command.work->index(), work.dtype, Variety(work),
-                                        command.allows_tf32);
-        if (const auto known = plans.find(key); known != plans.end()) return &known->second;
-        if (plans.size() == kMaxPlans) plans.clear();
-        Plan plan;
-        try {
-          plan = MakePlan(context, work, *problem, command);
-        } catch (const NotSupported&) {
-          plan = nullptr;
-        }
-        return &(plans[key] = std::move(plan));
-      } else {
-        return nullptr;
-      }
-    };
-    return std::visit(find, *command.work);
+  template <typename Primitive>
+  Way* FindPlan(const Primitive& work, const Command& command) {
+    if constexpr (ForLibrary<Primitive>) {
+      const auto problem = Describe(work, command.pointers);
+      if (!problem) return nullptr;
+      static_assert(std::has_unique_object_representations_v<std::decay_t<decltype(*problem)>>);
+      const Pointers& p = command.pointers;
+      const std::string key =
+          BytesOf(*problem, command.work->index(), work.dtype, command.allows_tf32, device,
+                  p.at[kBias] != nullptr, p.at[kResidual] != nullptr) +
+          Variety(work);
+      if (const auto known = plans.find(key); known != plans.end()) return &known->second;
+      // Choosing runs the work. Only the recording fails here.
+      if (IsCapturing(context.target.stream)) throw Error(Code::kInternal, "a plan was evicted");
+      if (plans.size() == kMaxPlans) plans.clear();
+      Ways ways;
+      IfSupported([&] { ways = WaysOf(context, work, *problem, command); });
+      Way chosen = ChooseWay(key, ways, p, context.target.stream);
+      return &(plans[key] = std::move(chosen));
+    } else {
+      return nullptr;
+    }
   }
 
+  const int device;
   Context context;
-  std::unordered_map<std::string, Plan> plans = {};
+  // Empty where nothing takes the problem.
+  std::unordered_map<std::string, Way> plans = {};
 };
 
-Libraries::Libraries(cudaStream_t stream) : state_(new State{{stream}}) {}
+Libraries::Libraries(int device, Target target) : state_(new State{device, {target}}) {}
 
 Libraries::~Libraries() = default;
 
-void Libraries::Prepare(const Command& command) { state_->Find(command); }
+bool Libraries::IsReadyFor(const Work& work) const {
+  const Context& context = state_->context;
+  if (std::holds_alternative<Gemm>(work)) return context.lt && context.workspace;
+  const auto is_for_library = []<typename Primitive>(const Primitive&) {
+    return ForLibrary<Primitive>;
+  };
+  return !std::visit(is_for_library, work) || (context.dnn && context.workspace);
+}
+
+void Libraries::Prepare(const Work& work) {
+  Context& context = state_->context;
+  context.Workspace();
+  std::holds_alternative<Gemm>(work) ? void(context.Lt()) : void(context.Dnn());
+}
 
 bool Libraries::Run(const Command& command) {
-  Plan* plan = state_->Find(command);
+  Way* plan =
+      std::visit([&](const auto& work) { return state_->FindPlan(work, command); }, *command.work);
   if (plan == nullptr || !*plan) return false;
   try {
-    (*plan)(command.pointers.at);
+    (*plan)(command.pointers);
     return true;
   } catch (const NotSupported&) {
     *plan = nullptr;

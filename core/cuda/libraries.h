@@ -1,27 +1,27 @@
 // cuBLASLt and cuDNN, whose symbols are resolved at run time.
 #pragma once
 
-#include <cuda_runtime_api.h>
-
 #include <memory>
 #include <string>
 
-#include "core/device/commands.h"
+#include "core/cuda/kernels.h"
 
 namespace tenon::device::cuda {
 
 // Call it once, before all else. Returns what is missing, or "".
 std::string LoadLibraries();
 
-// One stream's handles, workspace and plans. Its device must be current for every call.
+// One stream's handles, workspace and plans. Its device must be current for each call.
 class Libraries {
  public:
-  explicit Libraries(cudaStream_t stream);
+  Libraries(int device, Target target);
   ~Libraries();
 
-  // Does all the allocating that running the command needs.
-  void Prepare(const Command& command);
-  // False if neither library takes the command.
+  // The device need not be current for this one.
+  bool IsReadyFor(const Work& work) const;
+  // Does all the allocating that running the work needs.
+  void Prepare(const Work& work);
+  // Runs it the fastest way, which may be a tiled kernel of ours. False if there is none.
   bool Run(const Command& command);
 
  private:

@@ -27,9 +27,9 @@ struct Block {
   std::atomic<int> views = 0;
   // Streams, other than its arena's, that have queued commands on it.
   std::atomic<int> pins = 0;
-  // The stream that last wrote it, and the number of the batch that did.
+  // The stream that last wrote it, and how often that stream had waited by then.
   std::atomic<Stream*> writer = nullptr;
-  std::atomic<uint64_t> batch = 0;
+  std::atomic<uint64_t> waits = 0;
 };
 
 // Null for a tensor on the host.

@@ -14,7 +14,7 @@
 namespace tenon::device {
 
 // Raise the first number whenever this file or commands.h changes.
-inline constexpr int64_t kBackEndVersion = (int64_t{1} << 32) + sizeof(Work) + sizeof(Command);
+inline constexpr int64_t kBackEndVersion = (int64_t{2} << 32) + sizeof(Work) + sizeof(Command);
 
 // Commands that were recorded to be run again.
 class Recording {
@@ -27,12 +27,13 @@ class Queue {
  public:
   virtual ~Queue() = default;
 
-  // Sees each command with work before it is submitted or recorded, and gets all that it needs.
+  // Sees each command with work before it is submitted or recorded, and gets the memory for it.
   virtual void Prepare(const Command& command) = 0;
-  // The commands and their work stay valid until Wait returns.
+  // Their work stays valid until Wait returns.
   virtual void Submit(std::span<const Command> commands) = 0;
   // Runs nothing. Null if these commands cannot be recorded.
   virtual std::unique_ptr<Recording> Record(std::span<const Command> commands) = 0;
+  // The recording may be deleted before it has run.
   virtual void Replay(const Recording& recording) = 0;
   virtual void Wait() = 0;
 };

@@ -34,11 +34,28 @@ TENON_PORTABLE int64_t Peel(int64_t& index, int64_t length) {
   return whole - index * length;
 }
 
+struct Position {
+  TENON_PORTABLE Position(const Map& map, int64_t index) : map(map) {
+    for (int axis = map.rank - 1; axis > 0; --axis) along[axis] = Peel(index, map.lengths[axis]);
+    along[0] = index;
+  }
+
+  TENON_PORTABLE int64_t OffsetOf(int operand) const {
+    int64_t offset = 0;
+    for (int axis = 0; axis < map.rank; ++axis) {
+      offset += along[axis] * map.operands[operand].strides[axis];
+    }
+    return offset;
+  }
+
+  const Map& map;
+  int64_t along[kMaxAxes];
+};
+
 // One position of a Map, with the values of all its instructions.
-struct Evaluation {
-  TENON_PORTABLE Evaluation(const Map& map, const Pointers& p, int64_t index) : map(map) {
-    for (int axis = map.rank - 1; axis > 0; --axis) position[axis] = Peel(index, map.lengths[axis]);
-    position[0] = index;
+struct Evaluation : Position {
+  TENON_PORTABLE Evaluation(const Map& map, const Pointers& p, int64_t index)
+      : Position(map, index) {
     for (int i = 0; i < map.num_instructions; ++i) {
       const Instruction& instruction = map.instructions[i];
       const uint8_t* from = instruction.arguments;
@@ -54,16 +71,6 @@ struct Evaluation {
     }
   }
 
-  TENON_PORTABLE int64_t OffsetOf(int operand) const {
-    int64_t offset = 0;
-    for (int axis = 0; axis < map.rank; ++axis) {
-      offset += position[axis] * map.operands[operand].strides[axis];
-    }
-    return offset;
-  }
-
-  const Map& map;
-  int64_t position[kMaxAxes];
   float values[kMaxInstructions];
 };
 
@@ -112,6 +119,14 @@ inline int64_t Count(const Reduce& reduce) {
   return reduce.program.count / reduce.length * reduce.pieces;
 }
 
+// Whether the terms of each result are evenly spaced elements of one float32 array.
+TENON_PORTABLE bool IsPlainRun(const Reduce& reduce) {
+  const Map& map = reduce.program;
+  return map.num_instructions == 1 && map.instructions[0].function == Function::kLoad &&
+         map.operands[1].dtype == DType::kFloat && map.rank > 0 &&
+         map.lengths[map.rank - 1] % reduce.length == 0;
+}
+
 template <typename Team>
 TENON_PORTABLE void Run(const Reduce& reduce, const Pointers& p, int64_t task, Team team) {
   const Map& map = reduce.program;
@@ -123,10 +138,30 @@ TENON_PORTABLE void Run(const Reduce& reduce, const Pointers& p, int64_t task, T
   const int64_t share = (reduce.length + reduce.pieces - 1) / reduce.pieces;
   const int64_t end = (piece + 1) * share < reduce.length ? (piece + 1) * share : reduce.length;
   Partial total = {0, -1};
-  for (int64_t i = piece * share + team.lane(); i < end; i += team.size()) {
-    const float term = Evaluation(map, p, run * reduce.length + i).values[map.num_instructions - 1];
+  const auto add = [&](float term, int64_t i) {
     // As on the CPU, NaN is never the extreme whose index is wanted.
     if (!finds_index || term == term) total = combine(total, {term, i});
+  };
+  int64_t i = piece * share + team.lane();
+  if (IsPlainRun(reduce)) {
+    // Loading several terms before the first is used hides the memory's latency.
+    constexpr int kAtOnce = 8;
+    const int64_t stride = map.operands[1].strides[map.rank - 1];
+    const float* terms =
+        static_cast<const float*>(p.at[1]) + Position(map, run * reduce.length).OffsetOf(1);
+    for (; i < end; i += kAtOnce * team.size()) {
+      float loaded[kAtOnce];
+      for (int j = 0; j < kAtOnce; ++j) {
+        const int64_t at = i + j * team.size();
+        loaded[j] = at < end ? terms[at * stride] : 0;
+      }
+      for (int j = 0; j < kAtOnce; ++j) {
+        if (const int64_t at = i + j * team.size(); at < end) add(loaded[j], at);
+      }
+    }
+  }
+  for (; i < end; i += team.size()) {
+    add(Evaluation(map, p, run * reduce.length + i).values[map.num_instructions - 1], i);
   }
   total = team.Join(total, combine);
   if (team.lane() != 0) return;
@@ -193,7 +228,6 @@ TENON_PORTABLE void Run(const Rows& rows, const Pointers& p, int64_t task, Team 
 inline int64_t Count(const Segments& work) { return work.outer * work.count * work.inner; }
 
 TENON_PORTABLE void Run(const Segments& work, const Pointers& p, int64_t task, Alone /*team*/) {
-  const auto* picks = static_cast<const int64_t*>(p.at[2]);
   const auto* starts = static_cast<const int64_t*>(p.at[3]);
   const auto* targets = static_cast<const int64_t*>(p.at[4]);
   int64_t table = task;
@@ -206,7 +240,9 @@ TENON_PORTABLE void Run(const Segments& work, const Pointers& p, int64_t task, A
   if (targets != nullptr) total = {Load(work.dtype, p.at[0], at), 0};
   const CombinePartials combine{work.combiner};
   for (int64_t i = begin; i < end; ++i) {
-    const int64_t from = (table * work.rows + picks[i]) * work.inner + column;
+    const int64_t pick = work.pick_dtype == DType::kInt64 ? static_cast<const int64_t*>(p.at[2])[i]
+                                                          : static_cast<const int32_t*>(p.at[2])[i];
+    const int64_t from = (table * work.rows + pick) * work.inner + column;
     const float x = Load(work.dtype, p.at[1], from);
     const bool is_max = work.combiner == Combiner::kMax;
     if (total.index < 0 || (!is_max && work.combiner != Combiner::kMin)) {

@@ -19,7 +19,7 @@ inline constexpr int kMaxInstructions = 64;
 // functions.h has the formulas.
 // clang-format off
 enum class Function : uint8_t {
-  kLoad, kConstant, kPosition, kSelect,
+  kLoad, kConstant, kPosition, kIdentity, kSelect,
   kAdd, kSub, kMul, kDiv, kDivNoNan, kMulNoNan, kMaximum, kMinimum, kSquaredDifference, kPow,
   kAtan2, kCopySign, kEqual, kNotEqual, kLess, kLessEqual, kGreater, kGreaterEqual, kAnd, kOr,
   kNot, kAbs, kNeg, kSign, kSquare, kSqrt, kRsqrt, kReciprocal, kFloor, kCeil, kRound, kExp, kExpm1,
@@ -95,7 +95,7 @@ struct Rows {
 
 // Gathers, scatters and segment sums, with no two threads writing one element. Segment s combines
 // in order the rows picks[starts[s]] to picks[starts[s + 1] - 1] of `data` [outer, rows, inner].
-// Pointers: out, data, and int64 picks, starts and targets. Without starts, it is row picks[s].
+// Pointers: out, data, picks, and int64 starts and targets. Without starts, it is row picks[s].
 // Without targets `out` is [outer, count, inner]; with them, its row targets[s] is updated.
 struct Segments {
   enum class Scale : uint8_t { kNone, kMean, kRootOfCount };
@@ -110,14 +110,19 @@ struct Segments {
   float empty = 0;  // The value of a segment without rows.
   // A maximum or minimum with NaN on either side is the later value, and otherwise the earlier.
   bool takes_later_nan = false;
+  DType pick_dtype = DType::kInt64;
 
   bool operator==(const Segments&) const = default;
 };
 
-// out[batch, m, n] = activation(a[m, k] b[k, n] + bias[n] + residual), with a dense `out`.
-// Pointers: out, a, b, bias or null, residual or null.
+// Products and forward convolutions end with a tail: activation(sum + bias + residual). The bias is
+// along the last axis and the residual is like the result. Their pointers may be null.
+inline constexpr int kBias = 3;
+inline constexpr int kResidual = 4;
+inline constexpr Instruction kNoActivation = {Function::kIdentity};
+
+// out[batch, m, n] is the tail of a[m, k] b[k, n], and dense. Pointers: out, a, b, bias, residual.
 struct Gemm {
-  enum class Activation : uint8_t { kNone, kRelu, kGeluTanh };
   struct Matrix {
     int64_t leading = 0;  // From one stored row to the next.
     int64_t batch_stride = 0;
@@ -133,7 +138,7 @@ struct Gemm {
   int64_t k;
   Matrix a = {};
   Matrix b = {};
-  Activation activation = Activation::kNone;
+  Instruction activation = kNoActivation;
 
   bool operator==(const Gemm&) const = default;
 };
@@ -156,8 +161,8 @@ struct Slide {
 };
 
 // Images are [batch, depth, height, width, groups * channels], and the filter is
-// [groups * out_channels, depth, height, width, in_channels]. Pointers: image, filter, output; a
-// gradient takes the place of what it is the gradient of.
+// [groups * out_channels, depth, height, width, in_channels]. Pointers: image, filter, output,
+// bias, residual; a gradient takes the place of what it is the gradient of.
 struct Convolution {
   enum class Result : uint8_t { kImage, kFilter, kOutput };  // The pointer that is written.
 
@@ -168,8 +173,22 @@ struct Convolution {
   int64_t in_channels;
   int64_t out_channels;
   Slide axes[3] = {};
+  Instruction activation = kNoActivation;
 
   bool operator==(const Convolution&) const = default;
+};
+
+// A forward 2-D convolution of each channel by itself, with a filter of [height, width, channels].
+// It may pad the two ends differently. Pointers: out, image, filter, bias, residual.
+struct Depthwise {
+  DType dtype;
+  int64_t batch;
+  int64_t channels;
+  Slide rows = {};
+  Slide columns = {};
+  Instruction activation = kNoActivation;
+
+  bool operator==(const Depthwise&) const = default;
 };
 
 // Padding counts for neither the maximum nor the mean. Pointers: the result; the image, or null for
@@ -198,7 +217,8 @@ struct BatchNorm {
   bool operator==(const BatchNorm&) const = default;
 };
 
-using Work = std::variant<Map, Reduce, Rows, Segments, Gemm, Convolution, Pooling, BatchNorm>;
+using Work =
+    std::variant<Map, Reduce, Rows, Segments, Gemm, Convolution, Depthwise, Pooling, BatchNorm>;
 
 struct Pointers {
   void* at[kMaxPointers] = {};

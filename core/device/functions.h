@@ -57,12 +57,13 @@ TENON_PORTABLE float GeluTanh(float x) {
   return 0.5f * x * (1 + tanhf(0.797884561f * (x + 0.044715f * x * x * x)));
 }
 
-// For the functions from kSelect on.
+// For the functions from kIdentity on.
 TENON_PORTABLE float Compute(const Instruction& instruction, float x, float y, float z) {
   const float alpha = instruction.alpha;
   const float beta = instruction.beta;
   // clang-format off
   switch (instruction.function) {
+    case Function::kIdentity: return x;
     case Function::kSelect: return x != 0 ? y : z;
     case Function::kAdd: return x + y;
     case Function::kSub: return x - y;
@@ -121,6 +122,28 @@ TENON_PORTABLE float Compute(const Instruction& instruction, float x, float y, f
     case Function::kGelu: return 0.5f * x * (1 + erff(x * 0.707106781f));
     case Function::kGeluTanh: return GeluTanh(x);
     default: return alpha;
+  }
+  // clang-format on
+}
+
+// The same for the activations alone, which keeps the kernels that end with one small.
+TENON_PORTABLE float Activate(const Instruction& activation, float x) {
+  const auto as = [&](Function function) {
+    return Compute({function, {}, activation.alpha, activation.beta}, x, x, x);
+  };
+  if (activation.function == Function::kClamp) return as(Function::kClamp);
+  // clang-format off
+  switch (activation.function) {
+    case Function::kLeakyRelu: return as(Function::kLeakyRelu);
+    case Function::kElu: return as(Function::kElu);
+    case Function::kSigmoid: return as(Function::kSigmoid);
+    case Function::kTanh: return as(Function::kTanh);
+    case Function::kSwish: return as(Function::kSwish);
+    case Function::kHardSigmoid: return as(Function::kHardSigmoid);
+    case Function::kHardSwish: return as(Function::kHardSwish);
+    case Function::kGelu: return as(Function::kGelu);
+    case Function::kGeluTanh: return as(Function::kGeluTanh);
+    default: return x;
   }
   // clang-format on
 }

@@ -1,10 +1,19 @@
-// Bodies, as in bodies.h, for the primitives that vendor libraries usually run. They define what
-// those mean, and run whatever a library declines.
+// Bodies, as in bodies.h, for the primitives that vendor libraries or tuned kernels usually run.
+// They define what those mean, and run whatever the others decline.
 #pragma once
 
 #include "core/device/bodies.h"
 
 namespace tenon::device {
+
+// Of element `at` of a result, whose place along the last axis is `column`.
+template <typename Primitive>
+TENON_PORTABLE float TailOf(const Primitive& work, const Pointers& p, float sum, int64_t at,
+                            int64_t column) {
+  if (p.at[kBias] != nullptr) sum += Load(work.dtype, p.at[kBias], column);
+  if (p.at[kResidual] != nullptr) sum += Load(work.dtype, p.at[kResidual], at);
+  return Activate(work.activation, sum);
+}
 
 inline int64_t Count(const Gemm& gemm) { return gemm.batch * gemm.m * gemm.n; }
 
@@ -23,12 +32,7 @@ TENON_PORTABLE void Run(const Gemm& gemm, const Pointers& p, int64_t task, Alone
     sum += Load(gemm.dtype, p.at[1], a_first + i * a_step) *
            Load(gemm.dtype, p.at[2], b_first + i * b_step);
   }
-  auto value = static_cast<float>(sum);
-  if (p.at[3] != nullptr) value += Load(gemm.dtype, p.at[3], column);
-  if (p.at[4] != nullptr) value += Load(gemm.dtype, p.at[4], task);
-  if (gemm.activation == Gemm::Activation::kRelu) value = Larger(value, 0);
-  if (gemm.activation == Gemm::Activation::kGeluTanh) value = GeluTanh(value);
-  Store(gemm.dtype, p.at[0], task, value);
+  Store(gemm.dtype, p.at[0], task, TailOf(gemm, p, static_cast<float>(sum), task, column));
 }
 
 // Pixels are numbered through a whole batch, and taps through a whole window.
@@ -106,6 +110,7 @@ TENON_PORTABLE void Run(const Convolution& conv, const Pointers& p, int64_t task
         sum += image(pixel, group, in) * filter(group, out, tap, in);
       }
     }
+    sum = TailOf(conv, p, static_cast<float>(sum), task, group * outs + out);
   } else if (conv.result == Convolution::Result::kImage) {
     const int64_t in = Peel(rest, ins);
     const int64_t group = Peel(rest, conv.groups);
@@ -125,6 +130,31 @@ TENON_PORTABLE void Run(const Convolution& conv, const Pointers& p, int64_t task
     }
   }
   Store(conv.dtype, p.at[static_cast<int>(conv.result)], task, static_cast<float>(sum));
+}
+
+inline int64_t Count(const Depthwise& work) {
+  return work.batch * work.rows.output * work.columns.output * work.channels;
+}
+
+TENON_PORTABLE void Run(const Depthwise& work, const Pointers& p, int64_t task, Alone /*team*/) {
+  const Slide& rows = work.rows;
+  const Slide& columns = work.columns;
+  int64_t image = task;
+  const int64_t channel = Peel(image, work.channels);
+  const int64_t left = Peel(image, columns.output) * columns.stride - columns.pad;
+  const int64_t top = Peel(image, rows.output) * rows.stride - rows.pad;
+  float sum = 0;
+  for (int64_t i = 0; i < rows.taps; ++i) {
+    const int64_t y = top + i * rows.dilation;
+    for (int64_t j = 0; y >= 0 && y < rows.input && j < columns.taps; ++j) {
+      const int64_t x = left + j * columns.dilation;
+      if (x < 0 || x >= columns.input) continue;
+      const int64_t pixel = (image * rows.input + y) * columns.input + x;
+      sum += Load(work.dtype, p.at[1], pixel * work.channels + channel) *
+             Load(work.dtype, p.at[2], (i * columns.taps + j) * work.channels + channel);
+    }
+  }
+  Store(work.dtype, p.at[0], task, TailOf(work, p, sum, task, channel));
 }
 
 inline int64_t Count(const Pooling& pool) {

@@ -5,15 +5,25 @@
 #include <cstring>
 #include <deque>
 
+#include "core/base/memory.h"
+#include "core/base/parallel.h"
 #include "core/device/call_streams.h"
 #include "core/device/residence.h"
 
 namespace tenon::device {
 namespace {
 
-// These bound the host memory that a stream keeps. None has been tuned on a GPU.
-constexpr size_t kMaxBatchCommands = 4096;
-constexpr size_t kMaxRemembered = 16;
+// A call's first batch is short, so that the device starts soon.
+constexpr size_t kFirstBatchCommands = 12;
+constexpr size_t kBatchCommands = 32;
+// Each piece of a larger upload travels while the next is staged.
+constexpr size_t kUploadPieceBytes = size_t{8} << 20;
+constexpr size_t kParcelAlignment = 256;
+
+// These bound the host memory that a stream keeps.
+constexpr size_t kMaxStartedCommands = 4096;
+constexpr size_t kMaxRemembered = 256;
+constexpr size_t kParcelsBytes = 4 * Parcel::kMaxBytes;
 constexpr size_t kMinStagingBytes = size_t{1} << 20;
 constexpr size_t kMaxStagingBytes = size_t{64} << 20;
 constexpr int kRunsBeforeRecording = 2;
@@ -49,10 +59,25 @@ Command Transfer(Command::Kind kind, const void* to, const void* from, size_t by
       .kind = kind, .bytes = bytes, .pointers = {{const_cast<void*>(to), const_cast<void*>(from)}}};
 }
 
+// One core copies several times more slowly than the bus to the device.
+void CopyOnHost(std::byte* to, const std::byte* from, size_t bytes) {
+  ParallelFor(static_cast<int64_t>(bytes), 0.1, [&](int64_t begin, int64_t end) {
+    std::memcpy(to + begin, from + begin, end - begin);
+  });
+}
+
 thread_local CallStreams* outermost_call = nullptr;
 thread_local VariableAccess::Mode variable_access = VariableAccess::kThroughHost;
 
 }  // namespace
+
+std::optional<size_t> Parcel::Add(const Tensor& tensor) {
+  const size_t offset = AlignUp(bytes.size(), kParcelAlignment);
+  if (offset + tensor.bytes() > kMaxBytes) return {};
+  bytes.resize(offset);
+  bytes.insert(bytes.end(), tensor.data(), tensor.data() + tensor.bytes());
+  return offset;
+}
 
 Stream& Stream::Of(int number) {
   if (outermost_call == nullptr) Fail(Code::kInternal, "a device was used outside a call");
@@ -124,11 +149,12 @@ void Stream::Upload(const Tensor& to, const Tensor& from) {
   const std::shared_ptr<Block> target = FindBlock(to);
   const std::lock_guard lock(mutex_);
   for (size_t done = 0; done < from.bytes();) {
-    const std::span<std::byte> room = Stage(from.bytes() - done);
-    std::memcpy(room.data(), from.data() + done, room.size());
+    const std::span<std::byte> room = Stage(std::min(from.bytes() - done, kUploadPieceBytes));
+    CopyOnHost(room.data(), from.data() + done, room.size());
     pending_.commands.push_back(
         Transfer(Command::Kind::kUpload, to.data() + done, room.data(), room.size()));
     Note({}, {&target, 1});
+    if (from.bytes() > kUploadPieceBytes) StartPending();
     done += room.size();
   }
   TheCounters().bytes_uploaded += static_cast<int64_t>(from.bytes());
@@ -144,14 +170,14 @@ Tensor Stream::Download(const Tensor& tensor) {
     pending_.commands.push_back(
         Transfer(Command::Kind::kDownload, room.data(), tensor.data() + done, room.size()));
     FinishLocked();
-    std::memcpy(copy.data() + done, room.data(), room.size());
+    CopyOnHost(copy.data() + done, room.data(), room.size());
     done += room.size();
   }
   TheCounters().bytes_downloaded += static_cast<int64_t>(copy.bytes());
   return copy;
 }
 
-// Room for some or all of `bytes`, until the batch is over.
+// Room for some or all of `bytes`, until the next wait.
 std::span<std::byte> Stream::Stage(size_t bytes) {
   bytes = std::min(bytes, kMaxStagingBytes);
   if (const size_t needed = staged_bytes_ + bytes; needed > staging_.size()) {
@@ -173,7 +199,7 @@ std::span<std::byte> Stream::Stage(size_t bytes) {
 void Stream::AwaitWriters(Blocks blocks) {
   for (const std::shared_ptr<Block>& block : blocks) {
     Stream* writer = block->writer;
-    if (writer != nullptr && writer != this && writer->finished_batches_ <= block->batch) {
+    if (writer != nullptr && writer != this && writer->waits_ <= block->waits) {
       writer->Finish();
     }
   }
@@ -186,21 +212,51 @@ void Stream::Note(Blocks reads, Blocks writes) {
     }
   }
   for (const std::shared_ptr<Block>& block : writes) {
-    block->batch = finished_batches_.load();
+    block->waits = waits_.load();
     block->writer = this;
   }
 }
 
-void Stream::Enqueue(const Batch& batch, Blocks reads, Blocks writes) {
+void Stream::MakeRoomForParcels() {
+  const auto allocate = [&](std::byte*& memory, int where) {
+    if (memory != nullptr) return;
+    memory = static_cast<std::byte*>(back_end_.Allocate(where, kParcelsBytes));
+    if (memory != nullptr) return;
+    Trim();
+    memory = static_cast<std::byte*>(back_end_.Allocate(where, kParcelsBytes));
+    if (memory != nullptr) return;
+    Fail(Code::kResourceExhausted, "GPU ", device(), " is out of memory for small uploads");
+  };
+  allocate(parcels_on_host_, BackEnd::kStaging);
+  allocate(parcels_on_device_, device());
+}
+
+void Stream::Enqueue(const Batch& batch, Blocks reads, Blocks writes, const Parcel& parcel) {
   AwaitWriters(reads);
+  if (!parcel.uses.empty()) MakeRoomForParcels();
   const std::lock_guard lock(mutex_);
-  if (pending_.commands.size() >= kMaxBatchCommands) FinishLocked();
+  if (started_commands_ >= kMaxStartedCommands ||
+      parcels_end_ + parcel.bytes.size() > kParcelsBytes) {
+    FinishLocked();
+  }
+  if (pending_.commands.size() >= (started_commands_ == 0 ? kFirstBatchCommands : kBatchCommands)) {
+    StartPending();
+  }
   for (const Command& command : batch.commands) {
     if (command.work != nullptr) queue_->Prepare(command);
   }
   Note(reads, writes);
   pending_.work.insert(pending_.work.end(), batch.work.begin(), batch.work.end());
-  pending_.commands.insert(pending_.commands.end(), batch.commands.begin(), batch.commands.end());
+  const auto added = pending_.commands.insert(pending_.commands.end(), batch.commands.begin(),
+                                              batch.commands.end());
+  if (!parcel.uses.empty()) {
+    for (const Parcel::Use& use : parcel.uses) {
+      added[use.command].pointers.at[use.pointer] = parcels_on_device_ + parcels_end_ + use.offset;
+    }
+    std::ranges::copy(parcel.bytes, parcels_on_host_ + parcels_end_);
+    parcels_end_ += AlignUp(parcel.bytes.size(), kParcelAlignment);
+    TheCounters().bytes_uploaded += std::ssize(parcel.bytes);
+  }
   TheCounters().kernels += std::ssize(batch.work);
 }
 
@@ -217,48 +273,65 @@ void Stream::Finish() {
 }
 
 void Stream::FinishLocked() {
-  if (failure_ == nullptr && !pending_.commands.empty()) {
-    try {
-      RunPending();
-    } catch (...) {
-      failure_ = std::current_exception();
-    }
+  StartPending();
+  try {
+    if (std::exchange(started_commands_, 0) > 0) queue_->Wait();
+  } catch (...) {
+    if (failure_ == nullptr) failure_ = std::current_exception();
   }
-  pending_.commands.clear();
-  pending_.work.clear();
+  started_work_.clear();
   for (const std::shared_ptr<Block>& block : pinned_) --block->pins;
   pinned_.clear();
-  staged_bytes_ = 0;
-  ++finished_batches_;
+  staged_bytes_ = parcels_begin_ = parcels_end_ = 0;
+  ++waits_;
   if (failure_ != nullptr) std::rethrow_exception(failure_);
 }
 
-void Stream::RunPending() {
-  const Recording* recording = nullptr;
-  if (pending_.commands.size() >= kMinRecordedCommands) {
-    const auto seen = std::ranges::find_if(recent_, [&](const Remembered& earlier) {
-      return std::ranges::equal(earlier.batch.commands, pending_.commands, DoTheSame);
-    });
-    if (seen != recent_.end()) {
-      recent_.splice(recent_.begin(), recent_, seen);
-    } else {
-      if (recent_.size() == kMaxRemembered) recent_.pop_back();
-      recent_.push_front({pending_});
+// A failure is kept for the next wait.
+void Stream::StartPending() {
+  std::vector<Command>& commands = pending_.commands;
+  try {
+    if (failure_ == nullptr && !commands.empty()) {
+      if (parcels_end_ > parcels_begin_) {
+        commands.insert(commands.begin(),
+                        Transfer(Command::Kind::kUpload, parcels_on_device_ + parcels_begin_,
+                                 parcels_on_host_ + parcels_begin_, parcels_end_ - parcels_begin_));
+      }
+      const Recording* recording = RecordingOfPending();
+      std::ranges::move(pending_.work, std::back_inserter(started_work_));
+      started_commands_ += commands.size();
+      recording != nullptr ? queue_->Replay(*recording) : queue_->Submit(commands);
+      if (recording != nullptr) ++TheCounters().replays;
     }
-    Remembered& current = recent_.front();
-    if (current.runs == kRunsBeforeRecording) {
-      current.recording = queue_->Record(current.batch.commands);
-    }
-    current.runs = std::min(current.runs, kRunsBeforeRecording) + 1;
-    recording = current.recording.get();
+  } catch (...) {
+    failure_ = std::current_exception();
   }
-  if (recording != nullptr) {
-    queue_->Replay(*recording);
-    ++TheCounters().replays;
+  commands.clear();
+  pending_.work.clear();
+  parcels_begin_ = parcels_end_;
+}
+
+const Recording* Stream::RecordingOfPending() {
+  if (pending_.commands.size() < kMinRecordedCommands) return nullptr;
+  const auto seen = std::ranges::find_if(recent_, [&](const Remembered& earlier) {
+    return std::ranges::equal(earlier.batch.commands, pending_.commands, DoTheSame);
+  });
+  if (seen != recent_.end()) {
+    recent_.splice(recent_.begin(), recent_, seen);
   } else {
-    queue_->Submit(pending_.commands);
+    if (recent_.size() == kMaxRemembered) {
+      const auto& work = recent_.back().batch.work;  // A replay of it may not be over.
+      started_work_.insert(started_work_.end(), work.begin(), work.end());
+      recent_.pop_back();
+    }
+    recent_.push_front({pending_});
   }
-  queue_->Wait();
+  Remembered& current = recent_.front();
+  if (current.runs == kRunsBeforeRecording) {
+    current.recording = queue_->Record(current.batch.commands);
+  }
+  current.runs = std::min(current.runs, kRunsBeforeRecording) + 1;
+  return current.recording.get();
 }
 
 CallStreams::CallStreams() : outer_(outermost_call) {

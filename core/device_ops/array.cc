@@ -167,9 +167,14 @@ void Gather(Builder& b) {
   const Array out =
       b.Out(0, Concat(Concat(params.Sub(0, axis), indices.Sub(batch_rank)), params.Sub(axis + 1)));
   const AxisSplit split = params.SplitAt(axis);
-  const std::vector<int64_t> picks = b.Ints(1);
-  if (batch_rank == 0) return GatherRows(b, out, b.In(0), split, picks);
+  if (batch_rank == 0 && out.size() > 0) {
+    const Array rows = b.Indices(1, split.length);
+    Segments work{out.dtype, split.outer, split.length, split.inner, rows.size()};
+    work.pick_dtype = rows.dtype;
+    return b.Emit(work, {out, b.In(0), rows});
+  }
 
+  const std::vector<int64_t> picks = b.Ints(1);
   AcceptBelow(split.length, picks);
   const int64_t tables_per_batch = params.Sub(batch_rank, axis).num_elements();
   const int64_t picks_per_batch = indices.Sub(batch_rank).num_elements();

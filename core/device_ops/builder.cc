@@ -10,8 +10,7 @@
 namespace tenon::device {
 namespace {
 
-// A reduction with fewer results than this is cut into pieces, so that it fills a GPU. Neither
-// number has been tuned on one.
+// A reduction with fewer results than this is cut into pieces, so that it fills a GPU.
 constexpr int64_t kEnoughTasks = 256;
 constexpr int64_t kMinPieceLength = 2048;
 
@@ -188,6 +187,12 @@ Expr Builder::Value(int input) {
   const Tensor* value = constant(input);
   if (value == nullptr || value->rank() != 0 || !IsPlain(value->dtype())) return In(input);
   return Load(value->dtype(), value->data(), 0);
+}
+
+Array Builder::Indices(int input, int64_t limit) {
+  Accept(Contains(kIndices, inputs_[input]->dtype()));
+  recipe_.index_limits.push_back({input, limit});
+  return In(input);
 }
 
 Array Builder::Out(int output, const Shape& shape) {

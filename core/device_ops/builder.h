@@ -95,9 +95,16 @@ struct Recipe {
     int64_t offset_bytes;
   };
 
+  // Each run is declined unless the input's integers are from 0 up to, but not including, `limit`.
+  struct IndexLimit {
+    int input;
+    int64_t limit;
+  };
+
   std::vector<Buffer> buffers;
   Batch batch;
   std::vector<Patch> patches;
+  std::vector<IndexLimit> index_limits;
   bool is_reusable = true;  // False if it depends on more than shapes and value inputs.
 };
 
@@ -123,6 +130,8 @@ class Builder : public OpContext {
   Array In(int input);
   // The same, except that a constant scalar becomes part of the program.
   Expr Value(int input);
+  // The same for int32 or int64 indices, which are checked on each run.
+  Array Indices(int input, int64_t limit);
   Array Out(int output) { return Out(output, output_shape(output)); }
   Array Out(int output, const Shape& shape);
   Array Temporary(DType dtype, const Shape& shape);

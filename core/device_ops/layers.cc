@@ -126,8 +126,7 @@ void CrossEntropy(Builder& b) {
   Expr labels = b.In(1);
   Expr terms = labels * logs;
   if (b.op_name().starts_with("Sparse")) {
-    AcceptBelow(shape[1], b.Ints(1));
-    labels = Call(kEqual, b.In(1).Reshaped({shape[0], 1}), Expr::Position(shape[1]));
+    labels = Call(kEqual, b.Indices(1, shape[1]).Reshaped({shape[0], 1}), Expr::Position(shape[1]));
     terms = Select(labels, logs, 0);
   }
   b.Combine(b.Out(0), Combiner::kSum, terms, shape, {false, true}, -1);

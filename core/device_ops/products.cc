@@ -1,6 +1,5 @@
 // Matrix products and convolutions, with the tails that passes have fused into them.
 #include <algorithm>
-#include <cmath>
 #include <optional>
 
 #include "core/device_ops/lowerings.h"
@@ -38,6 +37,28 @@ struct Tail {
         break;
       }
     }
+  }
+
+  struct Fused {
+    Array bias;
+    Array residual;
+    Instruction activation = kNoActivation;
+  };
+
+  // Hands the whole tail, or else none of it, to the command that writes `out`.
+  Fused Fuse(const Array& out, int64_t columns) {
+    // In training, a bias that is a variable comes as a residual that broadcasts.
+    if (!bias && residual && residual.size() != out.size()) std::swap(bias, residual);
+    if (scale || (residual && residual.size() != out.size()) ||
+        (bias && (bias.size() != columns || bias.lengths != out.lengths.Sub(-bias.rank())))) {
+      return {};
+    }
+    Fused fused = {std::exchange(bias, {}), std::exchange(residual, {})};
+    if (activation != "none") {
+      fused.activation =
+          Activated(std::exchange(activation, "none"), 0, alpha, beta).node().instruction;
+    }
+    return fused;
   }
 
   // `product` may be `out`.
@@ -138,25 +159,10 @@ void Contract(Builder& b, const Axes& axes, Array x, Array y, const Shape& shape
   } else {
     gemm.a = AsMatrices(b, x, 0, batch, rows, depth);
     gemm.b = AsMatrices(b, y, 1, batch, depth, columns);
-    Array bias;
-    Array residual;
-    // In training, a bias that is a variable comes as a residual that broadcasts.
-    if (!tail.bias && tail.residual && tail.residual.size() != out.size()) {
-      std::swap(tail.bias, tail.residual);
-    }
-    const bool has_fitting_bias = !tail.bias || (tail.bias.size() == gemm.n &&
-                                                 tail.bias.lengths == shape.Sub(-tail.bias.rank()));
-    if (result.buffer == out.buffer && gemm.batch == 1 && !tail.scale && has_fitting_bias &&
-        (!tail.residual || tail.residual.size() == out.size())) {
-      std::swap(bias, tail.bias);
-      std::swap(residual, tail.residual);
-      const bool is_relu = tail.activation == "clamp" && tail.alpha == 0 && tail.beta == INFINITY;
-      if (is_relu || tail.activation == "gelu_tanh") {
-        gemm.activation = is_relu ? Gemm::Activation::kRelu : Gemm::Activation::kGeluTanh;
-        tail.activation = "none";
-      }
-    }
-    b.Emit(gemm, {result, x, y, bias, residual});
+    Tail::Fused fused;
+    if (result.buffer == out.buffer && gemm.batch == 1) fused = tail.Fuse(out, gemm.n);
+    gemm.activation = fused.activation;
+    b.Emit(gemm, {result, x, y, fused.bias, fused.residual});
   }
   if (result.buffer != place.buffer) b.Store(place, result);
   tail.Store(b, out, product);
@@ -207,6 +213,8 @@ class ConvLowering {
              geometry.groups, geometry.in_channels, geometry.out_channels};
     filter_shape_ = {geometry.taps(), geometry.in_channels, geometry.output_width()};
     is_pointwise_ = geometry.groups == 1 && !problem_.channels_first();
+    is_depthwise_ = result == Convolution::Result::kOutput && image.rank() == 4 &&
+                    geometry.groups > 1 && geometry.in_channels == 1 && geometry.out_channels == 1;
     padded_shape_ = {geometry.batch};
     for (int i = 0; i < 3; ++i) {
       const ConvAxis& axis = geometry.axes[i];
@@ -214,7 +222,7 @@ class ConvLowering {
       Slide& slide = work_.axes[i];
       slide = {axis.input, axis.output, axis.taps, axis.stride, axis.dilation, axis.pad};
       int64_t added = 0;
-      if (!slide.IsSymmetric()) {
+      if (!slide.IsSymmetric() && !is_depthwise_) {
         const int64_t reach = (axis.output - 1) * axis.stride + (axis.taps - 1) * axis.dilation + 1;
         slide.input = std::max(axis.input + axis.pad, reach);
         added = std::exchange(slide.pad, 0);
@@ -229,7 +237,7 @@ class ConvLowering {
   void Forward() {
     const Shape shape = problem_.OutputShape();
     Tail tail(b_, shape);
-    const Array filter = Filter(!is_pointwise_, &tail);
+    const Array filter = Filter(!is_pointwise_ && !is_depthwise_, &tail);
     if (is_pointwise_) {
       const int64_t ins = work_.in_channels;
       const int64_t outs = work_.out_channels;
@@ -241,7 +249,15 @@ class ConvLowering {
     const Shape last = Last(Array(0, out.dtype, shape)).lengths;
     const bool is_direct = !problem_.channels_first() && out.lengths == shape;
     const Array product = is_direct ? out : b_.Temporary(out.dtype, last);
-    b_.Emit(work_, {PaddedImage(), filter, product});
+    const Tail::Fused fused = is_direct ? tail.Fuse(out, last.dim(-1)) : Tail::Fused();
+    work_.activation = fused.activation;
+    if (is_depthwise_) {
+      b_.Emit(Depthwise{work_.dtype, work_.batch, work_.groups, work_.axes[1], work_.axes[2],
+                        fused.activation},
+              {product, PaddedImage(), filter, fused.bias, fused.residual});
+    } else {
+      b_.Emit(work_, {PaddedImage(), filter, product, fused.bias, fused.residual});
+    }
     tail.Store(b_, Last(out), product);
   }
 
@@ -320,6 +336,7 @@ class ConvLowering {
   Shape padded_shape_;
   Shape added_before_;
   bool is_pointwise_ = false;
+  bool is_depthwise_ = false;
 };
 
 void Conv(Builder& b) {

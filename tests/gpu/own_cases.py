@@ -1,5 +1,7 @@
 """Cases for what only a GPU's lowering distinguishes. None may fall back."""
 
+import numpy as np
+
 import tenon as tf
 
 v1 = tf.compat.v1
@@ -58,9 +60,107 @@ def float_condition(seed):
     return [tf.cond(y[0, 0] > y[1, 1], lambda: y, lambda: -y)]
 
 
+def maps_in_fours(seed):
+    """Large enough for four elements to a thread."""
+    x = wave(seed, 2, 65, 516)
+    shifted = x[:, :, 1:513] * x[:, :1, 4:] + x[:, ::-1, :1]
+    turned = tf.transpose(x, [2, 0, 1])[:, :, 1:]
+    halves = tf.cast(
+        tf.cast(tf.range(516) % 9, tf.float16) + tf.cast(x > -2, tf.float16), tf.float32
+    )
+    padded = tf.pad(x, [[0, 0], [1, 0], [3, 1]])
+    return [shifted, turned, halves, padded]
+
+
+def rows_of_each_length(seed):
+    results = []
+    for length in (33, 128, 200, 1024):
+        x = 3 * wave(seed, 5, length)
+        total = x + x[::-1]
+        mean, variance = tf.nn.moments(total, [-1], keepdims=True)
+        scale, offset = noise(length), noise(1, length)[0]
+        normal = tf.nn.batch_normalization(total, mean, variance, offset, scale, 1e-3)
+        results += [tf.nn.softmax(x), tf.nn.log_softmax(x), normal]
+    return results
+
+
+def noise(*shape):
+    return tf.constant(np.random.default_rng(shape).standard_normal(shape, np.float32))
+
+
+def tanh_gelu(x):
+    return tf.nn.gelu(x, approximate=True)
+
+
+def products_with_tails(seed):
+    """Sizes that are not whole tiles, and that can and cannot be moved in fours."""
+    results = []
+    for m, n, k, activation in [
+        (131, 132, 36, tf.nn.relu),
+        (3, 20, 1100, tanh_gelu),
+        (37, 35, 301, tf.nn.gelu),
+        (1, 1, 7, tf.sigmoid),
+        (18, 8, 520, tf.nn.relu6),
+    ]:
+        x = wave(seed, m, k) / k**0.5
+        results.append(activation(x @ noise(k, n) + noise(n) + wave(seed, m, n)))
+        results.append(tf.matmul(x, noise(n, k), transpose_b=True) + noise(n))
+    heads = wave(seed, 1, 19, 3, 8)
+    return [*results, tf.einsum("bqhd,bkhd->bhqk", heads, heads[:, 2:])]
+
+
+def convolutions_with_tails(seed):
+    results = []
+    for ins, outs, size, stride, dilation, activation in [
+        (3, 8, 5, 2, 1, tf.nn.relu6),
+        (36, 10, 3, 1, 2, tf.nn.swish),
+        (8, 36, 1, 2, 1, tf.nn.relu),
+        (8, None, 3, 2, 1, tf.nn.relu6),
+        (8, None, 5, 1, 2, tf.nn.leaky_relu),
+        (6, None, 2, 1, 1, tf.tanh),
+    ]:
+        convolve = tf.nn.conv2d if outs else tf.nn.depthwise_conv2d
+        kernel = noise(size, size, ins, outs or 1) / size
+        strides, dilations = [1, stride, stride, 1], [dilation, dilation]
+        y = convolve(wave(seed, 2, 10, 7, ins), kernel, strides, "SAME", dilations=dilations)
+        results.append(activation(y + noise(outs or ins) + wave(seed, *y.shape)))
+    return results
+
+
+def products_keep_nan(seed):
+    x = tf.concat([wave(seed, 63, 64), tf.fill([1, 64], seed * np.nan)], 0)
+    return [tf.nn.relu(x @ noise(64, 64) + noise(64)), tf.nn.relu(x @ noise(64, 32))]
+
+
+def indices_in_many_batches(seed):
+    """The loop fills several batches of commands, each of which has indices of its own."""
+    table = wave(seed, 50, 4)
+    first = tf.argmax(table[:6, 0], output_type=tf.int32)
+
+    def step(i, total):
+        return i + 1, 0.9 * total + tf.gather(table, (first + i * tf.range(3)) % 50)
+
+    return [tf.while_loop(lambda i, _: i < 70, step, (0, tf.zeros([3, 4])))[1]]
+
+
+BUILDERS = (
+    long_reductions,
+    long_rows,
+    masks,
+    chain_too_large_for_one_command,
+    unaligned_list_items,
+    float_condition,
+    maps_in_fours,
+    rows_of_each_length,
+    products_with_tails,
+    convolutions_with_tails,
+    products_keep_nan,
+    indices_in_many_batches,
+)
+
+
 def all_cases():
-    builders = (long_reductions, long_rows, masks, chain_too_large_for_one_command)
-    for build in (*builders, unaligned_list_items, float_condition):
+    for build in BUILDERS:
         with tf.Graph().as_default() as graph:
             seed = v1.placeholder(tf.float32, [])
             fetches = [output.name for output in build(seed)]

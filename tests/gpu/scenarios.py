@@ -192,6 +192,28 @@ def test_a_repeated_program_is_replayed_with_each_calls_values(graph):
     assert spent.replays >= 4
 
 
+def test_large_tensors_travel_in_pieces():
+    large = np.arange(5 << 20, dtype=np.float32)
+    with tf.device("/gpu:0"), Spent() as spent:
+        np.testing.assert_array_equal(tf.identity(large), large)
+    assert spent.bytes_uploaded == spent.bytes_downloaded == large.nbytes
+
+
+def test_each_calls_indices_are_used_and_checked(graph):
+    indices = v1.placeholder(tf.int32, [None])
+    # Together they overflow the room for small uploads, and the last are too many for it.
+    picks = [tf.gather(X[:, :1] + i, indices) for i in range(6)]
+    rng = np.random.default_rng(0)
+    with v1.Session() as session:
+        for count in (3, 3, 3, 3, 3, 60_000, 70_000):
+            rows = rng.integers(0, 8, count)
+            want = [X[rows, :1] + i for i in range(6)]
+            np.testing.assert_array_equal(session.run(picks, {indices: rows}), want)
+        session.run(picks, {indices: [1, 2, 3]})
+        with pytest.raises(tf.errors.InvalidArgumentError, match="8"):
+            session.run(picks, {indices: [1, 8, 3]})
+
+
 def test_running_out_of_memory_leaves_the_session_working(graph, monkeypatch):
     size = v1.placeholder(tf.int32, [])
     v = tf.Variable(X)
