@@ -120,12 +120,6 @@ void AddImplicitEffects(FunctionBody& body) {
   }
 }
 
-Output FunctionBody::FindOriginal(std::string_view name) const {
-  const TensorName parsed = ParseTensorName(name);
-  const auto found = renamed.find(StrCat(parsed.node, ":", parsed.index));
-  return found != renamed.end() ? found->second : graph.FindOutput(name);
-}
-
 Function::Function(const proto::FunctionDef& def) {
   const proto::OpDef& message = def.signature();
   RequireOrdinaryAttrs(def);

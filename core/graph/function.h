@@ -18,10 +18,6 @@ class FunctionDef;
 struct FunctionBody {
   explicit FunctionBody(const OpTable& ops) : graph(ops) {}
 
-  // Takes the "name:index" that a tensor had in the graph that the function was made from, or that
-  // it has in the FunctionDef. Throws NOT_FOUND.
-  Output FindOriginal(std::string_view name) const;
-
   Graph graph;
   // Placeholders, with the shapes and handle data that the function was made for as their hints.
   std::vector<Output> arguments;

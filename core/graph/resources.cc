@@ -54,15 +54,6 @@ ObjectRef Resources::Shared(std::string_view kind, const Attrs& attrs, std::stri
   return resource;
 }
 
-void Resources::Forget(FunctionRef<bool(std::string_view, const ObjectRef&)> chosen) {
-  const std::lock_guard lock(state_->mutex);
-  std::erase_if(state_->shared, [&](const auto& entry) {
-    const std::string_view after_kind =
-        std::string_view(entry.first).substr(entry.first.find('\0') + 1);
-    return chosen(after_kind.substr(0, after_kind.find('\0')), entry.second);
-  });
-}
-
 void Resources::ForgetNodeStates(std::string_view prefix) {
   const std::lock_guard lock(state_->mutex);
   auto& states = state_->node_states;

@@ -23,8 +23,6 @@ class Resources {
   ObjectRef Shared(std::string_view kind, const Attrs& attrs, std::string_view node_name,
                    FunctionRef<ObjectRef(const std::string& name)> make);
   static bool IsAnonymous(const Attrs& attrs);
-  // Drops the names of the resources that `chosen` picks. Handles to them stay valid.
-  void Forget(FunctionRef<bool(std::string_view container, const ObjectRef& resource)> chosen);
 
   // See BindContext.
   std::shared_ptr<void> NodeState(std::string_view node_name,
