@@ -32,21 +32,25 @@ class OnDevice {
   int outer_ = 0;
 };
 
-// The device must be current.
-Target NewTarget(int device) {
-  int architecture = 0;
-  Check(cudaDeviceGetAttribute(&architecture, cudaDevAttrComputeCapabilityMajor, device),
-        "cudaDeviceGetAttribute");
+struct Gpu {
+  int ordinal;
+  Description description;
+  bool overlaps_launches;
+};
+
+cudaStream_t NewStream() {
   cudaStream_t stream = nullptr;
   Check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "cudaStreamCreateWithFlags");
-  return {stream, architecture >= 9};
+  return stream;
 }
 
 class CudaQueue final : public Queue {
  public:
   // The device must be current.
-  explicit CudaQueue(int device)
-      : device_(device), target_(NewTarget(device)), libraries_(device, target_) {}
+  explicit CudaQueue(const Gpu& gpu)
+      : device_(gpu.ordinal),
+        target_{NewStream(), gpu.overlaps_launches, static_cast<int>(gpu.description.local_bytes)},
+        libraries_(device_, target_) {}
   ~CudaQueue() override { cudaStreamDestroy(target_.stream); }
 
   void Prepare(const Command& command) override {
@@ -105,11 +109,6 @@ class CudaQueue final : public Queue {
   Libraries libraries_;
 };
 
-struct Gpu {
-  int ordinal;
-  Description description;
-};
-
 class CudaBackEnd final : public BackEnd {
  public:
   explicit CudaBackEnd(std::vector<Gpu> gpus) : gpus_(std::move(gpus)) {}
@@ -140,7 +139,7 @@ class CudaBackEnd final : public BackEnd {
 
   std::unique_ptr<Queue> NewQueue(int device) override {
     const OnDevice current(last_ordinal_ = OrdinalOf(device));
-    return std::make_unique<CudaQueue>(OrdinalOf(device));
+    return std::make_unique<CudaQueue>(gpus_.at(device));
   }
 
  private:
@@ -175,7 +174,12 @@ std::string FindGpus(std::vector<Gpu>& gpus) {
     cudaDeviceProp properties = {};
     if (cudaGetDeviceProperties(&properties, ordinal) != cudaSuccess) continue;
     if (properties.major < kOldestArchitecture) continue;
-    gpus.push_back({ordinal, {properties.name, static_cast<int64_t>(properties.totalGlobalMem)}});
+    const size_t local_bytes =
+        properties.clusterLaunch != 0 ? properties.sharedMemPerBlockOptin : 0;
+    gpus.push_back({ordinal,
+                    {properties.name, static_cast<int64_t>(properties.totalGlobalMem),
+                     static_cast<int64_t>(local_bytes)},
+                    properties.major >= 9});
   }
   return gpus.empty() ? "no device has compute capability 8.0 or later" : "";
 }

@@ -99,6 +99,7 @@ struct Launcher {
     if (!LaunchTuned(work, pointers, target)) LaunchTeams(work, work.length, pointers, target);
   }
   void operator()(const BatchNorm& work) const { LaunchTasks<ThreadBlock>(work, pointers, target); }
+  void operator()(const Recurrence& work) const { LaunchRecurrence(work, pointers, target); }
 
   const Pointers& pointers;
   Target target;

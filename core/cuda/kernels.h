@@ -18,6 +18,7 @@ struct Target {
   cudaStream_t stream;
   // From compute capability 9.0 on, a kernel can be set up while the one before it still runs.
   bool overlaps_launches;
+  int local_bytes;  // As in its Description.
 };
 
 // Every primitive has one.
@@ -29,6 +30,8 @@ void LaunchCopy(void* to, const void* from, size_t bytes, Target target);
 bool LaunchTuned(const Map& map, const Pointers& pointers, Target target);
 bool LaunchTuned(const Rows& rows, const Pointers& pointers, Target target);
 bool LaunchTuned(const Depthwise& work, const Pointers& pointers, Target target);
+
+void LaunchRecurrence(const Recurrence& work, const Pointers& pointers, Target target);
 
 // What is left to do, in place, after a library's product or convolution.
 struct Tail {

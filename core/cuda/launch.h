@@ -27,17 +27,26 @@ struct Grid {
   dim3 blocks;
   int threads;
   size_t shared_bytes = 0;
+  unsigned cluster_blocks = 0;  // Or no clusters.
 };
 
 // The kernel must call AwaitEarlierKernels.
 template <typename... Parameters, typename... Arguments>
 void Launch(void (*kernel)(Parameters...), const Grid& grid, Target target,
             const Arguments&... arguments) {
-  cudaLaunchAttribute overlap = {cudaLaunchAttributeProgrammaticStreamSerialization};
-  overlap.val.programmaticStreamSerializationAllowed = 1;
-  const cudaLaunchConfig_t config = {grid.blocks,       dim3(grid.threads),
-                                     grid.shared_bytes, target.stream,
-                                     &overlap,          target.overlaps_launches ? 1u : 0u};
+  cudaLaunchAttribute attributes[2] = {};
+  cudaLaunchConfig_t config = {grid.blocks,   dim3(grid.threads), grid.shared_bytes,
+                               target.stream, attributes,         0};
+  const auto add = [&](cudaLaunchAttributeID id) -> cudaLaunchAttributeValue& {
+    attributes[config.numAttrs].id = id;
+    return attributes[config.numAttrs++].val;
+  };
+  if (target.overlaps_launches) {
+    add(cudaLaunchAttributeProgrammaticStreamSerialization).programmaticStreamSerializationAllowed =
+        1;
+  }
+  if (grid.cluster_blocks > 0)
+    add(cudaLaunchAttributeClusterDimension).clusterDim = {grid.cluster_blocks, 1, 1};
   Check(cudaLaunchKernelEx(&config, kernel, arguments...), "launching a kernel");
 }
 

@@ -160,7 +160,8 @@ void AddLtWays(Context& context, const Gemm& gemm, const LtProblem& problem, con
   Tail tail = {gemm.dtype, Count(gemm), gemm.n, gemm.activation};
   uint32_t epilogue = fuses && problem.bias_alignment != 0 ? CUBLASLT_EPILOGUE_BIAS : 0;
   const Instruction& activation = gemm.activation;
-  if (fuses && activation.function == Function::kClamp && activation.alpha == 0 &&
+  // The ReLU of some TF32 kernels turns NaN into 0.
+  if (fuses && !uses_tf32 && activation.function == Function::kClamp && activation.alpha == 0 &&
       activation.beta == INFINITY) {
     epilogue |= CUBLASLT_EPILOGUE_RELU;
     tail.activation = kNoActivation;

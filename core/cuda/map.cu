@@ -63,6 +63,13 @@ __global__ void __launch_bounds__(kThreads) RunProgram(const __grid_constant__ P
     for (int axis = 2; axis < kMaxAxes; ++axis) offset += position[axis] * access.strides[axis];
     return offset;
   };
+  if (kWidth == 1) {
+    // A small Map mostly waits for its program, which can come while the kernel before still runs.
+    int touched = 0;
+    for (int i = 0; i < program.num_accesses; ++i) touched |= program.accesses[i].strides[0];
+    for (int i = 0; i < program.num_steps; i += 4) touched |= program.steps[i].slot;
+    slot(0).at[0] = __int_as_float(touched);
+  }
   AwaitEarlierKernels();
   if (!is_inside) return;
 

@@ -41,6 +41,8 @@ class Queue {
 struct Description {
   std::string name;
   int64_t memory_bytes = 0;
+  // The most that Recurrence::LocalBytes may be, which is 0 if the device cannot run one.
+  int64_t local_bytes = 0;
 };
 
 // Safe to use from many threads.

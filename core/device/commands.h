@@ -217,8 +217,47 @@ struct BatchNorm {
   bool operator==(const BatchNorm&) const = default;
 };
 
-using Work =
-    std::variant<Map, Reduce, Rows, Segments, Gemm, Convolution, Depthwise, Pooling, BatchNorm>;
+// For each step in turn: product[batch, gates * units] = state[step] weights, and then that step of
+// `cell`, whose axes are steps, batch and units. All is float32, and no result is a mere load.
+// Pointers: those of the cell, and three more that are dense.
+struct Recurrence {
+  static constexpr int kState = kMaxPointers - 3;
+  static constexpr int kWeights = kMaxPointers - 2;
+  static constexpr int kProduct = kMaxPointers - 1;
+  // A device may share a row's units out among this many processors.
+  static constexpr int kMaxParts = 8;
+
+  // What an operand of the cell is, which lets a device keep it out of its memory.
+  struct Source {
+    enum Kind : uint8_t {
+      kOther,
+      kGate,    // Part `index` of the product.
+      kResult,  // What result `index` was at the step before.
+    };
+
+    Kind kind = kOther;
+    uint8_t index = 0;
+
+    bool operator==(const Source&) const = default;
+  };
+
+  // What each of those processors holds: weights, partial sums, two states and the cell's values.
+  static int64_t LocalBytes(int64_t units, int64_t gates, int parts) {
+    const int64_t own_units = (units + parts - 1) / parts;
+    const int64_t columns = (gates * own_units + 3) / 4 * 4;
+    return 4 * ((units + 1) * columns + 1024 + 2 * units + kMaxInstructions * own_units);
+  }
+
+  int64_t gates = 1;
+  int multiplied = 0;  // The result that is the next step's state.
+  Source sources[kMaxPointers] = {};
+  Map cell = {};
+
+  bool operator==(const Recurrence&) const = default;
+};
+
+using Work = std::variant<Map, Reduce, Rows, Segments, Gemm, Convolution, Depthwise, Pooling,
+                          BatchNorm, Recurrence>;
 
 struct Pointers {
   void* at[kMaxPointers] = {};

@@ -255,4 +255,34 @@ TENON_PORTABLE void Run(const BatchNorm& norm, const Pointers& p, int64_t channe
   vector(7) = sum;
 }
 
+inline int64_t Count(const Recurrence& work) { return work.cell.lengths[1]; }
+
+// For the host alone. It goes by `sources`, as a device does, wherever they say something.
+inline void Run(const Recurrence& work, const Pointers& p, int64_t row, Alone /*team*/) {
+  const int64_t batch = work.cell.lengths[1];
+  const int64_t units = work.cell.lengths[2];
+  const int64_t width = work.gates * units;
+  const auto floats = [&](int pointer) { return static_cast<float*>(p.at[pointer]); };
+  Pointers operands = p;
+  for (int i = 0; i < Recurrence::kState; ++i) {
+    const auto [kind, index] = work.sources[i];
+    if (kind == Recurrence::Source::kGate)
+      operands.at[i] = floats(Recurrence::kProduct) + index * units;
+    if (kind == Recurrence::Source::kResult) operands.at[i] = floats(index) - batch * units;
+  }
+  for (int64_t step = 0; step < work.cell.lengths[0]; ++step) {
+    const float* state = step == 0 ? floats(Recurrence::kState) + row * units
+                                   : floats(work.multiplied) + ((step - 1) * batch + row) * units;
+    for (int64_t column = 0; column < width; ++column) {
+      float sum = 0;
+      for (int64_t k = 0; k < units; ++k)
+        sum += state[k] * floats(Recurrence::kWeights)[k * width + column];
+      floats(Recurrence::kProduct)[row * width + column] = sum;
+    }
+    for (int64_t unit = 0; unit < units; ++unit) {
+      Run(work.cell, operands, (step * batch + row) * units + unit, Alone());
+    }
+  }
+}
+
 }  // namespace tenon::device

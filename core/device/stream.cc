@@ -102,7 +102,8 @@ Stream::Stream(BackEnd& back_end, int device)
   is_in_use = true;
 }
 
-Tensor Stream::Allocate(DType dtype, const Shape& shape, Lifetime lifetime) {
+Tensor Stream::Allocate(DType dtype, const Shape& shape, Lifetime lifetime,
+                        std::shared_ptr<Block>* its_block) {
   const Tensor layout = Tensor::Borrow(dtype, shape, nullptr);
   if (layout.size() == 0) return {dtype, shape};
   Arena& arena = lifetime == Lifetime::kCall ? arena_ : DeviceNumbered(device()).lasting;
@@ -115,6 +116,7 @@ Tensor Stream::Allocate(DType dtype, const Shape& shape, Lifetime lifetime) {
     Fail(Code::kResourceExhausted, "GPU ", device(), " is out of memory: it has no room for ",
          layout, ", which takes ", layout.bytes(), " bytes");
   }
+  if (its_block != nullptr) *its_block = block;
   return NewView(std::move(block), dtype, shape);
 }
 

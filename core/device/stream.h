@@ -60,7 +60,8 @@ class Stream {
 
   int device() const { return arena_.device(); }
   // Throws RESOURCE_EXHAUSTED, after trying to free what other calls have cached.
-  Tensor Allocate(DType dtype, const Shape& shape, Lifetime lifetime = Lifetime::kCall);
+  Tensor Allocate(DType dtype, const Shape& shape, Lifetime lifetime = Lifetime::kCall,
+                  std::shared_ptr<Block>* its_block = nullptr);
   // Of a tensor on the host or on any device.
   Tensor CopyOf(const Tensor& tensor, Lifetime lifetime = Lifetime::kCall);
   void Copy(const Tensor& to, const Tensor& from);

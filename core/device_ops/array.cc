@@ -145,13 +145,13 @@ void StackList(Builder& b) {
   Accept(list.element_shape.IsCompatibleWith(item_shape));
 
   const Array out = b.Out(0, Concat({std::ssize(picks)}, item_shape));
-  std::vector<Builder::Assignment> copies;
-  for (int64_t i = 0; i < std::ssize(picks); ++i) {
-    const Tensor& item = list.items[picks[i]];
-    Accept(!item || item.shape() == item_shape);
-    copies.emplace_back(out.Narrowed(0, i, 1), item ? Expr(b.Given(item)) : Expr(0));
+  std::vector<Tensor> items;
+  items.reserve(picks.size());
+  for (const int64_t pick : picks) {
+    Accept(!list.items[pick] || list.items[pick].shape() == item_shape);
+    items.push_back(list.items[pick]);
   }
-  b.CopyAll(copies);
+  StackItems(b, out, items);
 }
 
 void Gather(Builder& b) {
@@ -294,6 +294,23 @@ Lowerings ArrayLowerings() { return kLowerings; }
 
 void AcceptBelow(int64_t limit, const std::vector<int64_t>& indices) {
   Accept(std::ranges::all_of(indices, [&](int64_t i) { return i >= 0 && i < limit; }));
+}
+
+void StackItems(Builder& b, const Array& out, std::span<const Tensor> items) {
+  const auto has_gap = [](const Tensor& item, const Tensor& next) {
+    return !item || next.data() != item.data() + item.bytes();
+  };
+  // Often they are the rows of one tensor.
+  if (const std::shared_ptr<Block> block = FindBlock(items.front());
+      block != nullptr && std::ranges::adjacent_find(items, has_gap) == items.end() &&
+      FindBlock(items.back()) == block) {
+    return b.Store(out, b.Given(Tensor::Borrow(out.dtype, out.lengths, items.front().data())));
+  }
+  std::vector<Builder::Assignment> copies;
+  for (int64_t i = 0; i < std::ssize(items); ++i) {
+    copies.emplace_back(out.Narrowed(0, i, 1), items[i] ? Expr(b.Given(items[i])) : Expr(0));
+  }
+  b.CopyAll(copies);
 }
 
 void GatherRows(Builder& b, const Array& out, const Array& table, AxisSplit split,

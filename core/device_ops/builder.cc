@@ -44,7 +44,7 @@ class Compiler {
   void SetResult(int result, const Expr& value) { map_.operands[result].source = Add(value); }
 
   // Visits the axes of `shape` in `order`, merging neighbours wherever all operands allow.
-  Map Finish(const Shape& shape, const std::vector<int64_t>& order) {
+  Map Finish(const Shape& shape, const std::vector<int64_t>& order, bool keeps_axes = false) {
     std::vector<Shape> strides;
     for (size_t i = 0; i < operands_.size(); ++i) {
       Accept(BroadcastShapes(operands_[i].lengths, shape) == shape);
@@ -53,8 +53,8 @@ class Compiler {
     }
     for (const int64_t axis : order) {
       const int64_t length = shape[axis];
-      if (length == 1) continue;
-      bool merges = map_.rank > 0;
+      if (length == 1 && !keeps_axes) continue;
+      bool merges = map_.rank > 0 && !keeps_axes;
       for (size_t i = 0; merges && i < strides.size(); ++i) {
         merges = map_.operands[i].strides[map_.rank - 1] == strides[i][axis] * length;
       }
@@ -197,7 +197,11 @@ Array Builder::Indices(int input, int64_t limit) {
 
 Array Builder::Out(int output, const Shape& shape) {
   Accept(shape.is_fully_known());
-  return AddBuffer({Recipe::Buffer::Kind::kOutput, output, output_dtype(output), shape});
+  return Result(output, output_dtype(output), shape);
+}
+
+Array Builder::Result(int number, DType dtype, const Shape& shape) {
+  return AddBuffer({Recipe::Buffer::Kind::kOutput, number, dtype, shape});
 }
 
 Array Builder::Temporary(DType dtype, const Shape& shape) {
@@ -218,7 +222,8 @@ Array Builder::Derived(const Tensor& source, const std::string& layout,
   };
   const auto given = std::static_pointer_cast<const Tensor>(
       node_.resources.Derived(source, StrCat("GPU ", stream_.device(), " ", layout), upload));
-  return AddBuffer({Recipe::Buffer::Kind::kGiven, 0, given->dtype(), given->shape(), given});
+  return AddBuffer(
+      {Recipe::Buffer::Kind::kGiven, 0, given->dtype(), given->shape(), given, FindBlock(*given)});
 }
 
 void Builder::StoreTogether(std::span<const Assignment> assignments) {
@@ -286,6 +291,34 @@ void Builder::Combine(const Array& target, Combiner combiner, const Expr& value,
               is_across},
        compiler.operands());
   if (pieces > 1) Combine(target, combiner, first, first.lengths, {false, true}, divisor);
+}
+
+void Builder::Recur(Recurrence work, std::span<const Assignment> cell, const Array& state,
+                    const Array& weights, const Array& product) {
+  std::vector<Array> targets;
+  for (const Assignment& assignment : cell) targets.push_back(assignment.first);
+  Accept(targets.size() <= kMaxPointers);
+  Compiler compiler(targets);
+  for (int i = 0; i < std::ssize(cell); ++i) compiler.SetResult(i, cell[i].second);
+  work.cell = compiler.Finish(state.lengths, {0, 1, 2}, true);
+  std::vector<Array> pointers = compiler.operands();
+  Accept(pointers.size() <= Recurrence::kState && work.gates <= UINT8_MAX);
+  const auto result_in = [&](const Array& array) {
+    return static_cast<uint8_t>(std::ranges::find(targets, array.buffer, &Array::buffer) -
+                                targets.begin());
+  };
+  work.multiplied = result_in(state);
+  for (size_t i = targets.size(); i < pointers.size(); ++i) {
+    if (pointers[i].buffer == product.buffer) {
+      work.sources[i] = {Recurrence::Source::kGate,
+                         static_cast<uint8_t>(pointers[i].offset / state.lengths[2])};
+    } else if (result_in(pointers[i]) < targets.size()) {
+      work.sources[i] = {Recurrence::Source::kResult, result_in(pointers[i])};
+    }
+  }
+  pointers.resize(Recurrence::kState);
+  pointers.insert(pointers.end(), {state, weights, product});
+  Emit(work, pointers);
 }
 
 void Builder::Emit(Work work, const std::vector<Array>& pointers) {

@@ -87,6 +87,7 @@ struct Recipe {
     DType dtype;
     Shape shape;
     std::shared_ptr<const Tensor> given = nullptr;  // On any device, or on the host.
+    std::shared_ptr<Block> block = nullptr;         // The given tensor's, if it is known and lasts.
   };
   struct Patch {
     int command;
@@ -134,6 +135,8 @@ class Builder : public OpContext {
   Array Indices(int input, int64_t limit);
   Array Out(int output) { return Out(output, output_shape(output)); }
   Array Out(int output, const Shape& shape);
+  // The same for a kernel that makes its outputs from what the commands give.
+  Array Result(int number, DType dtype, const Shape& shape);
   Array Temporary(DType dtype, const Shape& shape);
   Array Given(Tensor tensor);
   // What `make` derives from a constant, uploaded once for all kernels that ask for that `layout`.
@@ -150,6 +153,10 @@ class Builder : public OpContext {
   // Combines `value`, of `shape`, over the axes whose bits are set. `target` is dense.
   void Combine(const Array& target, Combiner combiner, const Expr& value, const Shape& shape,
                const std::vector<bool>& axes, float divisor = 1);
+  // Completes and emits `work`. Each target is all but the first step of a buffer, and `state` all
+  // but the last step of one of those.
+  void Recur(Recurrence work, std::span<const Assignment> cell, const Array& state,
+             const Array& weights, const Array& product);
   // Declines if an array is empty.
   void Emit(Work work, const std::vector<Array>& pointers);
 

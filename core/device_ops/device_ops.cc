@@ -7,6 +7,7 @@
 
 #include "core/device/residence.h"
 #include "core/device_ops/lowerings.h"
+#include "core/device_ops/recipe_runner.h"
 #include "core/graph/bind.h"
 #include "core/graph/op_def.h"
 #include "core/ops/builtin.h"
@@ -37,33 +38,6 @@ const Lowering* FindLowering(std::string_view op) {
   const auto found = by_name->find(op);
   return found != by_name->end() ? found->second : nullptr;
 }
-
-template <typename Index>
-bool AreBelow(int64_t limit, const Tensor& indices) {
-  return std::ranges::all_of(indices.values<Index>(), [&](Index i) { return i >= 0 && i < limit; });
-}
-
-// Where one of a recipe's buffers is during one run.
-struct Place {
-  std::byte* address = nullptr;
-  std::optional<size_t> in_parcel;
-  Tensor made;
-};
-
-struct Buffers {
-  void Clear() {
-    places.clear();
-    reads.clear();
-    writes.clear();
-    parcel.bytes.clear();
-    parcel.uses.clear();
-  }
-
-  std::vector<Place> places;
-  std::vector<std::shared_ptr<Block>> reads;
-  std::vector<std::shared_ptr<Block>> writes;
-  Parcel parcel;
-};
 
 // Lowers the op when it first runs, since a variable's shape is not known before.
 class DeviceKernel {
@@ -135,65 +109,13 @@ class DeviceKernel {
   }
 
   void Enqueue(Step& s, Stream& stream) {
-    for (const auto [input, limit] : recipe_->index_limits) {
-      const Tensor& indices = *inputs_[input];
-      Accept(indices.dtype() == DType::kInt32 ? AreBelow<int32_t>(limit, indices)
-                                              : AreBelow<int64_t>(limit, indices));
-    }
-    Buffers buffers = std::move(spare_buffers_);
-    for (const Recipe::Buffer& buffer : recipe_->buffers) Provide(buffer, stream, buffers);
-
-    std::vector<Command>& commands = recipe_->batch.commands;
-    for (Command& command : commands) command.allows_tf32 = AllowsTensorFloat32();
-    for (const Recipe::Patch& patch : recipe_->patches) {
-      const Place& place = buffers.places[patch.buffer];
-      if (place.in_parcel) {
-        buffers.parcel.uses.push_back(
-            {patch.command, patch.pointer, *place.in_parcel + patch.offset_bytes});
-      } else {
-        commands[patch.command].pointers.at[patch.pointer] = place.address + patch.offset_bytes;
-      }
-    }
-    stream.Enqueue(recipe_->batch, buffers.reads, buffers.writes, buffers.parcel);
-    for (size_t i = 0; i < buffers.places.size(); ++i) {
-      Recipe::Buffer& buffer = recipe_->buffers[i];
-      // It may be an item of a list, which an idle kernel should not keep.
-      if (!recipe_->is_reusable && buffer.index == Recipe::Buffer::kOneOff) buffer.given = nullptr;
-      if (buffer.kind != Recipe::Buffer::Kind::kOutput) continue;
-      Tensor& made = buffers.places[i].made;
-      s.SetOutput(buffer.index,
-                  MayBeOnDevice(buffer.dtype) ? std::move(made) : MoveTo(kHost, made));
-    }
-    buffers.Clear();
-    spare_buffers_ = std::move(buffers);
-  }
-
-  void Provide(const Recipe::Buffer& buffer, Stream& stream, Buffers& buffers) const {
-    using Kind = Recipe::Buffer::Kind;
-    Place& place = buffers.places.emplace_back();
-    if (buffer.kind == Kind::kOutput || buffer.kind == Kind::kTemporary) {
-      place.made = stream.Allocate(buffer.dtype, buffer.shape);
-      place.address = place.made.data();
-      if (place.made.size() > 0) buffers.writes.push_back(FindBlock(place.made));
-      return;
-    }
-    const bool is_input = buffer.kind == Kind::kInput;
-    const Tensor& source = is_input ? *inputs_[buffer.index] : *buffer.given;
-    if (source.size() == 0) return;
-    place.address = const_cast<std::byte*>(source.data());
-    std::shared_ptr<Block> block = FindBlock(source);
-    if (block == nullptr) place.in_parcel = buffers.parcel.Add(source);
-    if (place.in_parcel) return;
-    if (block == nullptr || block->arena.device() != device_) {
-      place.made = stream.CopyOf(source);
-      place.address = place.made.data();
-      block = FindBlock(place.made);
-    }
-    if (is_input && lowering_.variables == Variables::kUpdate &&
-        op_->inputs[buffer.index].carried() == DType::kResource) {
-      buffers.writes.push_back(block);
-    }
-    buffers.reads.push_back(std::move(block));
+    const auto is_updated = [&](int input) {
+      return lowering_.variables == Variables::kUpdate &&
+             op_->inputs[input].carried() == DType::kResource;
+    };
+    runner_.Run(*recipe_, inputs_, stream, is_updated, [&](int output, Tensor made) {
+      s.SetOutput(output, MayBeOnDevice(made.dtype()) ? std::move(made) : MoveTo(kHost, made));
+    });
   }
 
   DType VariableType() const { return op_->attrs.Type(op_->attrs.Has("dtype") ? "dtype" : "T"); }
@@ -307,7 +229,7 @@ class DeviceKernel {
   std::vector<const Tensor*> inputs_;
   std::optional<std::vector<Shape>> output_shapes_;
   std::optional<Recipe> recipe_;
-  Buffers spare_buffers_;  // Empty, but its lists keep their memory from run to run.
+  RecipeRunner runner_;
 };
 
 // Without a shape function, the executor leaves the outputs to the kernel.
@@ -381,12 +303,15 @@ bool HasFloats(const TypedOp& op) {
 
 bool WorksAnywhere(const OpDef& op) {
   constexpr std::string_view kPassers[] = {
-      "EmptyTensorList",    "TensorListElementShape", "TensorListFromTensor",
-      "TensorListGetItem",  "TensorListLength",       "TensorListPopBack",
-      "TensorListPushBack", "TensorListReserve",      "TensorListResize",
-      "TensorListScatter",  "TensorListScatterV2",    "TensorListScatterIntoExistingList",
-      "TensorListSetItem",  "TensorListSplit",        "GetSessionTensor",
-      "IdentityN"};
+      "EmptyTensorList",      "TensorListElementShape",
+      "TensorListFromTensor", "TensorListGetItem",
+      "TensorListLength",     "TensorListPopBack",
+      "TensorListPushBack",   "TensorListReserve",
+      "TensorListResize",     "TensorListScatter",
+      "TensorListScatterV2",  "TensorListScatterIntoExistingList",
+      "TensorListSetItem",    "TensorListSplit",
+      "GetSessionTensor",     "IdentityN",
+      "_AdvanceLoop"};
   return op.Has(kViewOfInput) || (op.Has(kReadsShapesOnly) && !HasDeviceKernel(op.name)) ||
          SessionTensors::IsMadeBy(op.name) ||
          std::ranges::find(kPassers, op.name) != std::end(kPassers);

@@ -31,11 +31,16 @@ Lowerings MathLowerings();
 Lowerings ProductLowerings();
 Lowerings UpdateLowerings();
 
+// An elementwise op or an activation. For one with a single argument, `y` is `x`.
+Expr Applied(std::string_view name, const Expr& x, const Expr& y, float alpha, float beta);
 // By one of the names in core/cpu/activation.h. Declines any other.
 Expr Activated(std::string_view name, const Expr& x, float alpha, float beta);
 
 // A view of an image in which its channels come last.
 Array ChannelsLast(const Array& image, bool channels_first);
+
+// Into the rows of a dense `out`. An item that was never set stands for zeros.
+void StackItems(Builder& b, const Array& out, std::span<const Tensor> items);
 
 // Rows of `table` [outer, rows, inner], into a dense `out`. Declines a row that is out of range.
 void GatherRows(Builder& b, const Array& out, const Array& table, AxisSplit split,

@@ -35,30 +35,6 @@ constexpr Named kFunctions[] = {
 };
 // clang-format on
 
-// An op or an activation. For one with a single argument, `y` is `x`.
-Expr Applied(std::string_view name, const Expr& x, const Expr& y, float alpha, float beta) {
-  if (name == "none") return x;
-  if (name == "Relu") return {kClamp, {x}, 0, INFINITY};
-  if (name == "Relu6") return {kClamp, {x}, 0, 6};
-  // These take the gradient first.
-  if (name == "ReluGrad") return x * (y > 0);
-  if (name == "Relu6Grad") return x * Call(kAnd, y > 0, y < 6);
-  if (name == "LeakyReluGrad") return Select(y > 0, x, x * alpha);
-  if (name == "EluGrad") return Select(y < 0, (y + 1) * x, x);
-  if (name == "SeluGrad") return x * Select(y < 0, y + 1.75809934f, 1.05070099f);
-  if (name == "SoftplusGrad") return x * Call(kSigmoid, y);
-  if (name == "SoftsignGrad") return x / Call(kSquare, Call(kAbs, y) + 1);
-  // These take the forward op's result first.
-  if (name == "SigmoidGrad") return y * x * (1 - x);
-  if (name == "TanhGrad") return y * (1 - x * x);
-  if (name == "SqrtGrad") return Select(y, 0.5f * y / x, 0);
-  if (name == "RsqrtGrad") return Select(y, -0.5f * (y * x) * (x * x), 0);
-  if (name == "ReciprocalGrad" || name == "InvGrad") return Select(y, -1 * y * x * x, 0);
-  const auto* found = std::ranges::find(kFunctions, name, &Named::name);
-  Accept(found != std::end(kFunctions));
-  return {found->function, {x, y}, alpha, beta};
-}
-
 float OptionalFloat(const Attrs& attrs, std::string_view name) {
   return attrs.Has(name) ? attrs.Float(name) : 0;
 }
@@ -231,6 +207,29 @@ constexpr Lowering kLowerings[] = {
 }  // namespace
 
 Lowerings MathLowerings() { return kLowerings; }
+
+Expr Applied(std::string_view name, const Expr& x, const Expr& y, float alpha, float beta) {
+  if (name == "none") return x;
+  if (name == "Relu") return {kClamp, {x}, 0, INFINITY};
+  if (name == "Relu6") return {kClamp, {x}, 0, 6};
+  // These take the gradient first.
+  if (name == "ReluGrad") return x * (y > 0);
+  if (name == "Relu6Grad") return x * Call(kAnd, y > 0, y < 6);
+  if (name == "LeakyReluGrad") return Select(y > 0, x, x * alpha);
+  if (name == "EluGrad") return Select(y < 0, (y + 1) * x, x);
+  if (name == "SeluGrad") return x * Select(y < 0, y + 1.75809934f, 1.05070099f);
+  if (name == "SoftplusGrad") return x * Call(kSigmoid, y);
+  if (name == "SoftsignGrad") return x / Call(kSquare, Call(kAbs, y) + 1);
+  // These take the forward op's result first.
+  if (name == "SigmoidGrad") return y * x * (1 - x);
+  if (name == "TanhGrad") return y * (1 - x * x);
+  if (name == "SqrtGrad") return Select(y, 0.5f * y / x, 0);
+  if (name == "RsqrtGrad") return Select(y, -0.5f * (y * x) * (x * x), 0);
+  if (name == "ReciprocalGrad" || name == "InvGrad") return Select(y, -1 * y * x * x, 0);
+  const auto* found = std::ranges::find(kFunctions, name, &Named::name);
+  Accept(found != std::end(kFunctions));
+  return {found->function, {x, y}, alpha, beta};
+}
 
 Expr Activated(std::string_view name, const Expr& x, float alpha, float beta) {
   return Applied(name, x, x, alpha, beta);

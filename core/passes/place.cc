@@ -9,6 +9,7 @@
 #include "core/base/printable.h"
 #include "core/device_ops/device_ops.h"
 #include "core/ops/state/session_tensors.h"
+#include "core/passes/advance_loops.h"
 
 namespace tenon {
 namespace {
@@ -161,6 +162,7 @@ int DeviceOfKeptTensor(const device::Placement& placement, int wanted, DType dty
 
 std::set<std::string> Place(Module& module, const device::Placement& placement,
                             std::span<const int> result_devices) {
+  for (Body& body : module) AdvanceLoops(body, placement.preferred);
   std::unordered_set<const Body*> conditions;
   for (const Body& body : module) {
     for (const Instr& instr : body.instrs()) {

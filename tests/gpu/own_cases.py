@@ -143,7 +143,75 @@ def indices_in_many_batches(seed):
     return [tf.while_loop(lambda i, _: i < 70, step, (0, tf.zeros([3, 4])))[1]]
 
 
+def recur(cell, x, states, keeps_all=True, first=0):
+    """The loop of a Keras layer, over the first axis."""
+    steps = x.shape[0]
+    inputs = tf.TensorArray(tf.float32, steps).unstack(x)
+
+    def step(t, outputs, *states):
+        states = cell(inputs.read(t), *states)
+        return t + 1, outputs.write(t if keeps_all else 0, states[0]), *states
+
+    start = (first, tf.TensorArray(tf.float32, steps if keeps_all else 1), *states)
+    t, outputs, *last = tf.while_loop(lambda t, *_: t < steps, step, start, maximum_iterations=99)
+    return [t, outputs.stack(), *last]
+
+
+def lstm_cell(inputs, units):
+    kernel, recurrent = noise(inputs, 4 * units), noise(units, 4 * units) / units**0.5
+    bias = noise(4 * units)
+
+    def cell(x, h, c):
+        i, f, g, o = tf.split(x @ kernel + h @ recurrent + bias, 4, axis=1)
+        c = tf.sigmoid(f) * c + tf.sigmoid(i) * tf.tanh(g)
+        return tf.sigmoid(o) * tf.tanh(c), c
+
+    return cell
+
+
+def gru_cell(inputs, units):
+    kernel, recurrent = noise(inputs, 3 * units), noise(units, 3 * units) / units**0.5
+    bias = noise(3 * units)
+
+    def cell(x, h):
+        z, r, new = tf.split(x @ kernel, 3, axis=-1)
+        inner_z, inner_r, inner = tf.split(h @ recurrent + bias, [units, units, -1], axis=-1)
+        z, r = tf.sigmoid(z + inner_z), tf.sigmoid(r + inner_r)
+        return [z * h + (1 - z) * tf.tanh(new + r * inner)]
+
+    return cell
+
+
+def recurrent_layers(seed):
+    """Each is one command. Their units are shared out evenly, unevenly or not at all."""
+    results = []
+    for batch, units in [(1, 131), (3, 5), (70, 40), (2, 1)]:
+        x, h = wave(seed, 6, batch, 3), wave(seed, batch, units)
+        results += recur(lstm_cell(3, units), x, [h, -h], first=batch % 2)
+        results += recur(gru_cell(3, units), x, [h], keeps_all=False)
+    h, weights = wave(seed, 2, 300), wave(seed, 300, 300) / 100
+
+    def with_two_states(x, h, older):
+        return tf.tanh(x + h @ weights) + 0.5 * older, h
+
+    return results + recur(with_two_states, wave(seed, 5, 2, 1), [h, 2 * h])
+
+
+def loops_that_are_nearly_recurrent_layers(seed):
+    x, h, wide, square = wave(seed, 4, 2, 6), wave(seed, 2, 6), noise(6, 12), noise(6, 6)
+    cells = [
+        lambda x, h: [tf.tanh(x + tf.tanh(h @ square) @ square)],
+        lambda x, h: [tf.tanh(x + tf.split(h @ wide, [1, 6, 5], 1)[1])],
+        lambda x, h: [tf.tanh(x + tf.split(h @ wide, [6, 1, 5], 1)[1])],
+        lambda x, h: [tf.nn.softmax(x + h @ square)],
+    ]
+    once = recur(lambda x, h: [x + h @ square], x, [h], first=3)
+    return once + [result for cell in cells for result in recur(cell, x, [h])]
+
+
 BUILDERS = (
+    recurrent_layers,
+    loops_that_are_nearly_recurrent_layers,
     long_reductions,
     long_rows,
     masks,

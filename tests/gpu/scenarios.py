@@ -5,6 +5,7 @@ import threading
 from pathlib import Path
 
 import numpy as np
+import own_cases
 import pytest
 
 import tenon as tf
@@ -212,6 +213,18 @@ def test_each_calls_indices_are_used_and_checked(graph):
         session.run(picks, {indices: [1, 2, 3]})
         with pytest.raises(tf.errors.InvalidArgumentError, match="8"):
             session.run(picks, {indices: [1, 8, 3]})
+
+
+@pytest.mark.parametrize(("cell", "states"), [(own_cases.lstm_cell, 2), (own_cases.gru_cell, 1)])
+def test_a_recurrent_layers_kernels_do_not_grow_with_its_steps(graph, cell, states):
+    x, first = v1.placeholder(tf.float32, [40, 8, 8]), v1.placeholder(tf.int32, [])
+    results = own_cases.recur(cell(8, 8), x * 2, [tf.constant(X)] * states, first=first)
+    with v1.Session() as session:
+        with Spent() as spent:
+            assert session.run(results, {x: [X] * 40, first: 0})[0] == 40
+        assert spent.kernels < 10
+        with pytest.raises(tf.errors.InvalidArgumentError, match="index -1"):
+            session.run(results, {x: [X] * 40, first: -1})
 
 
 def test_running_out_of_memory_leaves_the_session_working(graph, monkeypatch):

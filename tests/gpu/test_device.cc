@@ -29,7 +29,9 @@ int64_t Capacity() { return Setting("TENON_TEST_DEVICE_BYTES", int64_t{4} << 30)
 class TestBackEnd final : public BackEnd {
  public:
   int Count() const override { return count_; }
-  Description Describe(int /*device*/) const override { return {"Test device", Capacity()}; }
+  Description Describe(int /*device*/) const override {
+    return {"Test device", Capacity(), 227 << 10};
+  }
 
   // Callers get the first half of a mapping, which cannot be accessed. The bytes are in the second.
   void* Allocate(int device, size_t bytes) override {
