@@ -9,7 +9,7 @@ namespace {
 
 using Four = Floats<4>;
 
-constexpr int kWarps = kBlockSize / kWarpSize;
+[[maybe_unused]] constexpr int kWarps = kBlockSize / kWarpSize;
 // While blocks have at least this many units, more of them make a step quicker.
 constexpr int64_t kMinOwnUnits = 16;
 // About what a large device runs at once.
