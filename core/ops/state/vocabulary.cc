@@ -14,7 +14,8 @@ constexpr int64_t kLineNumber = -1;
 
 std::vector<std::string_view> SplitLines(std::string_view text, int64_t limit) {
   std::vector<std::string_view> lines;
-  while (!text.empty() && std::ssize(lines) != limit) {
+  // To TensorFlow, a last carriage return on its own is the end of the file, not an empty line.
+  while (!text.empty() && text != "\r" && std::ssize(lines) != limit) {
     std::string_view line = text.substr(0, text.find('\n'));
     text.remove_prefix(std::min(text.size(), line.size() + 1));
     if (line.ends_with('\r')) line.remove_suffix(1);
