@@ -7,7 +7,8 @@ import signal
 import sys
 import traceback
 
-SECONDS_PER_ITEM = 120
+# TensorFlow takes 80 seconds of a slow core to export one of the Keras models.
+SECONDS_PER_ITEM = 400
 
 
 @dataclasses.dataclass
