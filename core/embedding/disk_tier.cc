@@ -1,17 +1,18 @@
 #include "core/embedding/disk_tier.h"
 
 #include <farmhash.h>
+#include <fcntl.h>
 #include <lmdb.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <cstdlib>
 #include <cstring>
 #include <memory>
+#include <utility>
 
-#include "core/base/file.h"
+#include "core/base/error.h"
+#include "core/embedding/scratch_file.h"
 
 namespace tenon::embedding {
 namespace {
@@ -55,27 +56,43 @@ DiskTier::Row Decode(const MDB_val& stored) {
 
 }  // namespace
 
-DiskTier::DiskTier(std::string directory) : directory_(std::move(directory)) {
-  CreateDirectories(directory_);
-  std::string path = JoinPath(directory_, "rows-XXXXXX");
-  const int descriptor = mkstemp(path.data());
-  if (descriptor < 0) FailWithErrno("create a file of embedding rows in", directory_);
-  close(descriptor);
-  int result = mdb_env_create(&environment_);
-  if (result == 0) result = mdb_env_set_mapsize(environment_, map_bytes_);
-  constexpr unsigned kFlags = MDB_NOSUBDIR | MDB_NOSYNC | MDB_NOLOCK | MDB_NOTLS | MDB_NORDAHEAD;
-  if (result == 0) result = mdb_env_open(environment_, path.c_str(), kFlags, 0600);
-  unlink(path.c_str());
-  try {
-    Check(result, "open");
-    Write([&](MDB_txn* transaction) { return mdb_dbi_open(transaction, nullptr, 0, &database_); });
-  } catch (...) {
-    mdb_env_close(environment_);
-    throw;
-  }
-}
+struct DiskTier::Store {
+  explicit Store(const std::string& directory) : file(directory) {}
+  ~Store() { mdb_env_close(environment); }
+  Store(const Store&) = delete;
+  Store& operator=(const Store&) = delete;
 
-DiskTier::~DiskTier() { mdb_env_close(environment_); }
+  ScratchFile file;
+  MDB_env* environment = nullptr;
+  MDB_dbi database = 0;
+};
+
+DiskTier::DiskTier(std::string directory)
+    : directory_(std::move(directory)), store_(Open(nullptr)) {}
+
+DiskTier::~DiskTier() = default;
+
+std::unique_ptr<DiskTier::Store> DiskTier::Open(const Store* original) const {
+  auto store = std::make_unique<Store>(directory_);
+  if (original != nullptr) {
+    Check(mdb_env_copyfd(original->environment, store->file.descriptor()), "copy, after a fork,");
+  }
+  Check(mdb_env_create(&store->environment), "open");
+  Check(mdb_env_set_mapsize(store->environment, map_bytes_), "map");
+  constexpr unsigned kFlags = MDB_NOSUBDIR | MDB_NOSYNC | MDB_NOLOCK | MDB_NOTLS | MDB_NORDAHEAD;
+  Check(mdb_env_open(store->environment, store->file.path().c_str(), kFlags, 0600), "open");
+  store->file.Unlink();
+  // LMDB would hand its descriptor on to other programs, which would keep the disk space taken.
+  int descriptor = -1;
+  Check(mdb_env_get_fd(store->environment, &descriptor), "open");
+  fcntl(descriptor, F_SETFD, FD_CLOEXEC);
+  MDB_txn* transaction = nullptr;
+  Check(mdb_txn_begin(store->environment, nullptr, MDB_RDONLY, &transaction), "open");
+  const int result = mdb_dbi_open(transaction, nullptr, 0, &store->database);
+  Check(mdb_txn_commit(transaction), "open");
+  Check(result, "open");
+  return store;
+}
 
 void DiskTier::Check(int result, std::string_view action) const {
   if (result == 0) return;
@@ -85,12 +102,14 @@ void DiskTier::Check(int result, std::string_view action) const {
 }
 
 void DiskTier::Write(FunctionRef<int(MDB_txn*)> changes) {
+  std::unique_ptr<Store> inherited;  // What is being written may point into it.
+  if (store_->file.IsShared()) inherited = std::exchange(store_, Open(store_.get()));
   for (;;) {
     MDB_txn* transaction = nullptr;
-    Check(mdb_txn_begin(environment_, nullptr, 0, &transaction), "write");
+    Check(mdb_txn_begin(store_->environment, nullptr, 0, &transaction), "write");
     MDB_stat statistics{};
     int result = changes(transaction);
-    if (result == 0) result = mdb_stat(transaction, database_, &statistics);
+    if (result == 0) result = mdb_stat(transaction, store_->database, &statistics);
     if (result == 0) {
       result = mdb_txn_commit(transaction);
     } else {
@@ -101,7 +120,7 @@ void DiskTier::Write(FunctionRef<int(MDB_txn*)> changes) {
       size_ = static_cast<int64_t>(statistics.ms_entries);
       return;
     }
-    Check(mdb_env_set_mapsize(environment_, map_bytes_ *= 2), "map");
+    Check(mdb_env_set_mapsize(store_->environment, map_bytes_ *= 2), "map");
   }
 }
 
@@ -115,7 +134,7 @@ void DiskTier::Put(std::span<const Row> rows) {
       const Prefix prefix{row->header, row->key.number, row->key.text.size()};
       MDB_val key = stored.value();
       MDB_val value{sizeof prefix + row->key.text.size() + row->values.size(), nullptr};
-      if (const int result = mdb_put(transaction, database_, &key, &value, MDB_RESERVE)) {
+      if (const int result = mdb_put(transaction, store_->database, &key, &value, MDB_RESERVE)) {
         return result;
       }
       char* to = static_cast<char*>(std::memcpy(value.mv_data, &prefix, sizeof prefix));
@@ -131,7 +150,7 @@ void DiskTier::Erase(std::span<const Key> keys) {
     for (const Key& each : keys) {
       StoredKey stored(each);
       MDB_val key = stored.value();
-      const int result = mdb_del(transaction, database_, &key, nullptr);
+      const int result = mdb_del(transaction, store_->database, &key, nullptr);
       if (result != 0 && result != MDB_NOTFOUND) return result;
     }
     return 0;
@@ -139,7 +158,7 @@ void DiskTier::Erase(std::span<const Key> keys) {
 }
 
 DiskTier::Reader::Reader(const DiskTier& tier) : tier_(tier) {
-  tier.Check(mdb_txn_begin(tier.environment_, nullptr, MDB_RDONLY, &transaction_), "read");
+  tier.Check(mdb_txn_begin(tier.store_->environment, nullptr, MDB_RDONLY, &transaction_), "read");
 }
 
 DiskTier::Reader::~Reader() { mdb_txn_abort(transaction_); }
@@ -148,7 +167,7 @@ std::optional<DiskTier::Row> DiskTier::Reader::Find(const Key& wanted) const {
   StoredKey stored(wanted);
   MDB_val key = stored.value();
   MDB_val value{};
-  const int result = mdb_get(transaction_, tier_.database_, &key, &value);
+  const int result = mdb_get(transaction_, tier_.store_->database, &key, &value);
   if (result == MDB_NOTFOUND) return std::nullopt;
   tier_.Check(result, "read");
   return Decode(value);
@@ -156,7 +175,7 @@ std::optional<DiskTier::Row> DiskTier::Reader::Find(const Key& wanted) const {
 
 void DiskTier::Reader::ForEach(FunctionRef<void(const Row&)> visit) const {
   MDB_cursor* opened = nullptr;
-  tier_.Check(mdb_cursor_open(transaction_, tier_.database_, &opened), "read");
+  tier_.Check(mdb_cursor_open(transaction_, tier_.store_->database, &opened), "read");
   const std::unique_ptr<MDB_cursor, void (*)(MDB_cursor*)> cursor(opened, mdb_cursor_close);
   MDB_val key{};
   MDB_val value{};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -8,13 +9,13 @@
 #include "core/base/function_ref.h"
 #include "core/embedding/keys.h"
 
-struct MDB_env;
 struct MDB_txn;
 
 namespace tenon::embedding {
 
 // Rows that do not fit in memory, in an LMDB file. The file is scratch space: it has no name, so
 // it goes with the process, and only checkpoints last. Many threads may read, or one may write.
+// After a fork, a process that writes first takes a copy, unless it is the last to have the file.
 // LevelDB wrote as fast in large batches, but read ten times slower, and runs a thread of its own.
 class DiskTier {
  public:
@@ -60,13 +61,16 @@ class DiskTier {
   void Erase(std::span<const Key> keys);
 
  private:
+  struct Store;
+
+  // A new file, with the rows of `original` if that is not null.
+  std::unique_ptr<Store> Open(const Store* original) const;
   void Write(FunctionRef<int(MDB_txn*)> changes);
   void Check(int result, std::string_view action) const;
 
   const std::string directory_;
-  MDB_env* environment_ = nullptr;
-  unsigned database_ = 0;
   size_t map_bytes_ = size_t{64} << 20;
+  std::unique_ptr<Store> store_;
   int64_t size_ = 0;
 };
 

@@ -94,3 +94,78 @@ with multiprocessing.get_context("fork").Pool(4) as pool:
     print(pool.map(answer, range(4)))
 """
     assert output(python(program, SAMPLER)) == "[0.5, 1.5, 2.5, 3.5]\n"
+
+
+WITH_A_DISK_TIER = """
+import os, sys
+import numpy as np
+import tenon
+
+storage = tenon.StorageOption(tenon.StorageType.DRAM_SSDHASH, sys.argv[1], [1 << 20])
+table = tenon.get_embedding_variable(
+    "rows",
+    16,
+    initializer=tenon.zeros_initializer(),
+    ev_option=tenon.EmbeddingVariableOption(storage_option=storage),
+)
+keys = np.arange(40_000)  # Most of them are on the disk.
+optimizer = tenon.optimizers.SGD(1.0)
+
+def add(amount):
+    for part in np.split(keys, 10):
+        loss = lambda: -amount * tenon.reduce_sum(tenon.nn.embedding_lookup(table, part))
+        optimizer.minimize(loss, [table])
+
+def report():
+    rows = tenon.nn.embedding_lookup(table, keys).numpy()
+    print("rows", *np.unique(rows), flush=True)
+
+def files():
+    paths = [f"/proc/self/fd/{name}" for name in os.listdir("/proc/self/fd")]
+    return {os.readlink(path) for path in paths if sys.argv[1] in os.path.realpath(path)}
+
+def in_child(*actions):
+    reader, writer = os.pipe()
+    if (child := os.fork()) == 0:
+        os.read(reader, 1)
+        for action in actions:
+            action()
+        os._exit(0)
+    return lambda: (os.write(writer, b"."), os.waitpid(child, 0))
+
+add(1.0)
+"""
+
+
+def with_a_disk_tier(folder, program):
+    quiet = {"PYTHONWARNINGS": "ignore::DeprecationWarning"}
+    return output(python(WITH_A_DISK_TIER + program, folder, environment=quiet)).splitlines()
+
+
+def test_each_process_keeps_its_own_rows_on_disk(tmp_path):
+    program = """
+early, late, last = (in_child(report, lambda n=n: add(n), report) for n in (10.0, 20.0, 30.0))
+early()
+report()
+add(100.0)
+late()
+last()
+report()
+"""
+    expected = [f"rows {value}.0" for value in (1, 11, 1, 1, 21, 1, 31, 101)]
+    assert with_a_disk_tier(tmp_path, program) == expected
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_disk_tier_is_copied_only_while_it_is_shared(tmp_path):
+    program = """
+first = files()
+in_child(report)()
+add(1.0)
+print(len(first), files() == first)
+waiting = in_child(report)
+add(1.0)
+print(len(files()), files() == first)
+waiting()
+"""
+    assert with_a_disk_tier(tmp_path, program) == ["rows 1.0", "1 True", "1 False", "rows 2.0"]
