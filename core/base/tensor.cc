@@ -1,12 +1,10 @@
 #include "core/base/tensor.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <cstring>
+#include <memory>
 #include <utility>
 
 #include "core/base/dispatch.h"
@@ -49,10 +47,7 @@ class SpareBlocks {
   void Clear() {
     if (is_busy_.test_and_set(std::memory_order_acquire)) return;
     while (count_ > 0) {
-      // Even malloc_trim keeps what ends up at the top of another thread's heap.
-      auto [start, bytes] = spares_[count_ - 1];
-      const size_t page = getpagesize();
-      if (std::align(page, page, start, bytes)) madvise(start, bytes / page * page, MADV_DONTNEED);
+      DiscardPages(spares_[count_ - 1].block, spares_[count_ - 1].bytes);
       std::free(Remove(count_ - 1));
     }
     is_busy_.clear(std::memory_order_release);

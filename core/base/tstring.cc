@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/base/memory_budget.h"
+#include "core/base/memory_use.h"
 
 namespace tenon {
 
@@ -51,7 +52,7 @@ char* TString::Reset(size_t size) {
 void TString::Clear() {
   if (kind() == Kind::kLarge) {
     MemoryCharge::Refund(large_, capacity_);
-    std::free(large_);
+    FreeText(large_, capacity_);
   }
   header_ = 0;
   capacity_ = 0;

@@ -16,8 +16,8 @@ def save_small_tensors(path):
     save_layers(path, 3400, 88)
 
 
-def save_vocabulary(path):
-    words = [f"{i:0200}" for i in range(400_000)]
+def save_vocabulary(path, count, length):
+    words = [f"{i:0{length}}" for i in range(count)]
     model = tenon.Module()
     model.table = tenon.lookup.experimental.MutableHashTable(tenon.string, tenon.float32, -1.0)
     model.table.insert(words, np.ones(len(words), np.float32))
@@ -33,7 +33,8 @@ KINDS = {  # Each is of about 100 MB.
     "variables": lambda path: save_layers(path, 25, 1024),
     "constants": lambda path: save_layers(path, 25, 1024, make=tenon.constant),
     "small tensors": save_small_tensors,
-    "strings": save_vocabulary,
+    "strings": lambda path: save_vocabulary(path, 400_000, 200),
+    "long strings": lambda path: save_vocabulary(path, 1000, 100_000),
 }
 
 
@@ -46,19 +47,13 @@ def model(request, tmp_path_factory):
 
 
 def test_closing_returns_the_memory(model):
-    cycle = "load", model, "run", 64, "run", 64, "keep", "resident", "close", "resident"
-    runs = (
-        [host(*cycle, "thread", *cycle, *cycle)]
-        if model.name != "strings"
-        else [
-            host(*cycle * 3),
-            # Left to itself, glibc keeps 17 MB of these at the top of a thread's heap.
-            host("thread", *cycle * 3, environment={"MALLOC_TRIM_THRESHOLD_": str(1 << 20)}),
-        ]
-    )
-    for resident in (figures(run, "resident") for run in runs):
-        assert min(resident[0::2]) > 90 * MEGABYTE
-        assert max(resident[1::2]) < 20 * MEGABYTE
+    """On the first thread, on another, and on one that did not load the model, as in Go."""
+    load, close = ("load", model, "run", 64, "run", 64, "keep", "resident"), ("close", "resident")
+    script = *load, *close, "thread", *(load + close) * 3, *load, "thread", *close
+    resident = figures(host(*script), "resident")
+    assert len(resident) == 10
+    assert min(resident[0::2]) > 90 * MEGABYTE
+    assert max(resident[1::2]) < 20 * MEGABYTE
 
 
 def test_closing_returns_the_memory_in_python(model):
