@@ -345,10 +345,4 @@ void BundleWriter::Commit() {
   for (const auto& action : state_->after_commit) action();
 }
 
-void WriteBundle(const std::string& prefix, std::span<const TensorToSave> tensors) {
-  BundleWriter writer(prefix);
-  for (const TensorToSave& tensor : tensors) writer.Add(tensor.name, *tensor.value, tensor.slice);
-  writer.Commit();
-}
-
 }  // namespace tenon

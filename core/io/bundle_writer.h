@@ -56,8 +56,6 @@ struct TensorToSave {
   std::string_view slice = {};
 };
 
-void WriteBundle(const std::string& prefix, std::span<const TensorToSave> tensors);
-
 // Makes one bundle of several, atomically and durably, and then removes them.
 void MergeBundles(std::span<const std::string> sources, const std::string& prefix);
 

@@ -1,4 +1,5 @@
 #include "core/base/file.h"
+#include "core/io/saveable.h"
 #include "tests/embedding/support.h"
 #include "tests/io/support.h"
 
@@ -35,7 +36,7 @@ TEST_CASE("an older checkpoint, of keys and values alone, restores") {
   const Tensor keys = Tensor::Vector<int64_t>({4, 5});
   const Tensor values = InitialRows(50).Slice(0, {2, kWidth});
   const TensorToSave items[] = {{"emb/part_0-keys", &keys}, {"emb/part_0-values", &values}};
-  WriteBundle(folder / "model", items);
+  SaveCheckpoint(folder / "model", items);
   const TestTable table({.admit_frequency = 3, .record_version = true});
   REQUIRE_THROWS_WITH(Restore(folder / "model", {&table, 1}), Contains("no table 'emb/Sum'"));
   REQUIRE(table.table().size() == 0);

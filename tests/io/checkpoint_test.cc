@@ -7,6 +7,7 @@
 #include "core/io/bundle_writer.h"
 #include "core/io/byte_coding.h"
 #include "core/io/crc32c.h"
+#include "core/io/saveable.h"
 #include "core/io/tensor_slice.h"
 #include "tests/io/support.h"
 
@@ -111,8 +112,8 @@ TEST_CASE("Identical entries share memory, and those with only the same checksum
   const Tensor second = with_fixed_crc(2);
   REQUIRE(Crc32c(BytesOf(first)) == Crc32c(BytesOf(second)));
   const TempDirectory directory;
-  WriteBundle(directory / "b",
-              std::vector<TensorToSave>{{"a", &first}, {"b", &second}, {"c", &first}});
+  SaveCheckpoint(directory / "b",
+                 std::vector<TensorToSave>{{"a", &first}, {"b", &second}, {"c", &first}});
 
   const CallScope scope(GENERATE(1, 2));
   const std::vector<Tensor> read = ReadAll(directory / "b");
@@ -127,10 +128,10 @@ TEST_CASE("Damage to a bundle is reported with the file's name") {
   const std::string prefix = directory / "bundle";
   const Tensor numbers = Tensor::Vector<float>({1, 2, 3});
   const Tensor words = Tensor::Vector<TString>({TString("ab"), TString(std::string(200, 'c'))});
-  WriteBundle(prefix, std::vector<TensorToSave>{{"copy", &numbers},
-                                                {"numbers", &numbers},
-                                                {"part", &numbers, "3 0,3"},
-                                                {"words", &words}});
+  SaveCheckpoint(prefix, std::vector<TensorToSave>{{"copy", &numbers},
+                                                   {"numbers", &numbers},
+                                                   {"part", &numbers, "3 0,3"},
+                                                   {"words", &words}});
   const std::string path = prefix + GENERATE(".index", ".data-00000-of-00001");
   const bool is_index = path.ends_with("index");
   const std::string intact = ReadWholeFile(path);
@@ -159,25 +160,25 @@ TEST_CASE("Strings can be stored in slices, which TensorFlow cannot read back") 
   const Tensor words = Tensor::Vector<TString>({TString("a"), TString(std::string(40, 'b'))});
   const Tensor head = words.Slice(0, {1});
   const Tensor tail = words.Slice(1, {1});
-  WriteBundle(directory / "b",
-              std::vector<TensorToSave>{{"p", &tail, "2 1,1"}, {"p", &head, "2 0,1"}});
+  SaveCheckpoint(directory / "b",
+                 std::vector<TensorToSave>{{"p", &tail, "2 1,1"}, {"p", &head, "2 0,1"}});
   CHECK(Identical(ReadAll(directory / "b").at(0), words));
 }
 
 TEST_CASE("Overlapping slices are refused") {
   const TempDirectory directory;
   const Tensor pair = Tensor::Vector<float>({1, 2});
-  WriteBundle(directory / "b",
-              std::vector<TensorToSave>{{"p", &pair, "3 0,2"}, {"p", &pair, "3 1,2"}});
+  SaveCheckpoint(directory / "b",
+                 std::vector<TensorToSave>{{"p", &pair, "3 0,2"}, {"p", &pair, "3 1,2"}});
   CheckError(ErrorOf([&] { ReadAll(directory / "b"); }), Code::kInternal, "overlap");
 }
 
 TEST_CASE("A failed save leaves the earlier bundle and no stray files") {
   const TempDirectory directory;
   const Tensor one = Tensor::Scalar(1.0F);
-  WriteBundle(directory / "b", std::vector<TensorToSave>{{"a", &one}});
+  SaveCheckpoint(directory / "b", std::vector<TensorToSave>{{"a", &one}});
   const std::vector<TensorToSave> twice = {{"b", &one}, {"b", &one}};
-  CheckError(ErrorOf([&] { WriteBundle(directory / "b", twice); }), Code::kInvalidArgument,
+  CheckError(ErrorOf([&] { SaveCheckpoint(directory / "b", twice); }), Code::kInvalidArgument,
              "twice");
   CHECK(Hex(ReadWholeFile(directory / "b.data-00000-of-00001")) == "0000803f");
   CHECK(std::distance(std::filesystem::directory_iterator(directory.path()), {}) == 2);

@@ -139,7 +139,7 @@ void SaveVersion(const std::string& prefix, int version, const std::string& suff
   const Tensor numbers = Tensor::Vector(std::vector<int32_t>(100 + version, version));
   const Tensor text = Tensor::String(StrCat("version ", version));
   const std::string names[] = {"numbers" + suffix, "text" + suffix};
-  WriteBundle(prefix, std::vector<TensorToSave>{{names[0], &numbers}, {names[1], &text}});
+  SaveCheckpoint(prefix, std::vector<TensorToSave>{{names[0], &numbers}, {names[1], &text}});
 }
 
 // Reads every tensor, which must all be of one version.

@@ -1,4 +1,5 @@
 #include "core/io/saved_model.h"
+#include "core/io/saveable.h"
 
 #include "core/io/bundle_writer.h"
 #include "core/ops/builtin.h"
@@ -52,7 +53,7 @@ class ModelFiles {
   explicit ModelFiles(const std::string& text) {
     WriteWholeFile(directory / "saved_model.pbtxt", text);
     const Tensor two = Tensor::Scalar(2.0F);
-    WriteBundle(directory / "variables/variables", std::vector<TensorToSave>{{"v", &two}});
+    SaveCheckpoint(directory / "variables/variables", std::vector<TensorToSave>{{"v", &two}});
     CreateDirectories(directory / "assets");
     WriteWholeFile(directory / "assets/number.txt", "7");
   }

@@ -72,7 +72,7 @@ TEST_CASE("A streamed entry must get just what it declared") {
 TEST_CASE("The last chunk of a damaged entry fails") {
   const TempDirectory directory;
   const Tensor numbers = Tensor::Vector<float>({1, 2, 3});
-  WriteBundle(directory / "b", std::vector<TensorToSave>{{"numbers", &numbers}});
+  SaveCheckpoint(directory / "b", std::vector<TensorToSave>{{"numbers", &numbers}});
   FlipByte(directory / "b.data-00000-of-00001", 12);
   CheckpointReader reader(directory / "b");
   EntryReader entry = reader.Open({"numbers"});
@@ -122,7 +122,7 @@ TEST_CASE("Pruning spares a checkpoint in each span of hours, and takes no name 
   const TempDirectory directory;
   const Tensor one = Tensor::Scalar(1);
   const auto save = [&](const std::string& name) {
-    WriteBundle(directory / name, std::vector<TensorToSave>{{"a", &one}});
+    SaveCheckpoint(directory / name, std::vector<TensorToSave>{{"a", &one}});
     return directory / name;
   };
   save("bystander");
