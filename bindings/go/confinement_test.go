@@ -71,6 +71,23 @@ func TestAnAssetCannotLeaveTheFolder(t *testing.T) {
 	expectError(t, model.Save(filepath.Join(t.TempDir(), "again")), InvalidArgument, "within assets/")
 }
 
+func TestEndlessAssetsAreNotSaved(t *testing.T) {
+	folder := t.TempDir()
+	assets := filepath.Join(folder, "assets")
+	writeFile(t, filepath.Join(folder, "saved_model.pbtxt"), readerModel("", "words"))
+	if err := os.Mkdir(assets, 0o700); err != nil {
+		t.Fatal(err)
+	}
+	for i := 0; i < 30; i++ {
+		if err := os.Symlink(".", filepath.Join(assets, fmt.Sprint(i))); err != nil {
+			t.Fatal(err)
+		}
+	}
+	model := must(LoadSavedModel(folder, []string{"serve"}, nil))
+	defer model.Close()
+	expectError(t, model.Save(filepath.Join(t.TempDir(), "again")), ResourceExhausted, "limit of 50000 files")
+}
+
 func TestMemoryLimit(t *testing.T) {
 	_, err := LoadSavedModel(models+"sampler", []string{"serve"}, &SessionOptions{MemoryLimit: 100})
 	expectError(t, err, ResourceExhausted, "TENON_MEMORY_LIMIT_MB")
