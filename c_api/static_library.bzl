@@ -21,7 +21,7 @@ ar rcsD "$archive" "$object"
 def _static_library(context):
     inputs = context.attr.library[CcInfo].linking_context.linker_inputs.to_list()
     objects = [each for input in inputs for library in input.libraries for each in library.pic_objects]
-    flags = [flag for input in inputs for flag in input.user_link_flags if flag.startswith("-l")]
+    flags = [flag for input in inputs for flag in input.user_link_flags if flag.startswith(("-l", "-Wl,--wrap"))]
     system = [flag for flag in flags if flag not in ("-ldl", "-lm", "-lpthread")]
     context.actions.run_shell(
         inputs = objects,

@@ -162,7 +162,54 @@ def filled(count):
 
 SUM = const("axis", "DT_INT32", "int_val: 0") + node("y", "Sum", "big", "axis", T=FLOAT)
 LENGTH = node("y", "StringLength", "big")
+LIST_LENGTH = node("y", "TensorListLength", "big")
+INT32 = "type: DT_INT32"
+
+
+def integer(name, value):
+    return const(name, "DT_INT32", f"int_val: {value}")
+
+
+def reserved(name):
+    return node(name, "TensorListReserve", "any", "count", element_dtype=FLOAT, shape_type=INT32)
+
+
+def progressive_jpeg(side):
+    """Its one scan is cut short, but a decoder sets aside room for all of the coefficients."""
+
+    def segment(marker, payload):
+        return bytes([0xFF, marker]) + struct.pack(">H", len(payload) + 2) + payload
+
+    frame = segment(0xC2, struct.pack(">BHHB", 8, side, side, 1) + b"\x01\x11\x00")
+    tables = segment(0xDB, b"\0" + b"\1" * 64) + segment(0xC4, b"\0\1" + bytes(16))
+    return b"\xff\xd8" + tables + frame + segment(0xDA, b"\1\1\0\0\0\0") + b"\0\xff\xd9"
+
+
 BOMBS = {
+    "long list": integer("any", -1) + integer("count", 10**8) + reserved("big") + LIST_LENGTH,
+    "many lists": integer("any", -1)
+    + integer("count", 100_000)
+    + reserved("one")
+    + "".join(
+        integer(f"i{i}", 100_001 + i) + node(f"l{i}", "TensorListResize", "one", f"i{i}")
+        for i in range(200)
+    )
+    + node("all", "Pack", *(f"l{i}" for i in range(200)), T="type: DT_VARIANT", N="i: 200")
+    + node("y", "ZerosLike", "all", T="type: DT_VARIANT"),
+    "tensor array": integer("count", 10**8)
+    + node("big", "TensorArrayV3", "count", dtype=FLOAT)
+    + node("y", "TensorArraySizeV3", "big", "big:1"),
+    "a kernel's own vector": integer("any", -1)
+    + const("rows", "DT_FLOAT", "", [10**8, 0])
+    + node("big", "TensorListFromTensor", "rows", "any", element_dtype=FLOAT, shape_type=INT32)
+    + LIST_LENGTH,
+    "padding": ONE + node("big", "AsString", "one", T=FLOAT, width="i: 1500000000") + LENGTH,
+    "replacements": text("long", "x" * 40_000)
+    + text("each", "x")
+    + node("big", "RegexReplace", "long", "each", "long")
+    + LENGTH,
+    "a JPEG's coefficients": text("file", progressive_jpeg(12_000))
+    + node("y", "DecodeJpeg", "file", ratio="i: 8"),
     "tensor": filled(200_000_000) + SUM,
     "constant": const("big", "DT_FLOAT", "float_val: 1", [200_000_000]) + SUM,
     "attribute": node(

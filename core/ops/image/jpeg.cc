@@ -3,6 +3,7 @@
 #include <cstring>
 #include <utility>
 
+#include "core/base/memory_budget.h"
 #include "core/ops/image/codecs.h"
 #include "jpeglib.h"
 
@@ -91,12 +92,14 @@ class Reader {
     info_.scale_denom = options.ratio;
     errors_.guard.Run([&] { jpeg_calc_output_dimensions(&info_); });
     // A file of several scans is held at its full size, however small the output.
-    RequireDecodableSize(jpeg_has_multiple_scans(&info_) != FALSE
+    const bool is_held = jpeg_has_multiple_scans(&info_) != FALSE;
+    RequireDecodableSize(is_held
                              ? Shape{info_.image_height, info_.image_width, info_.num_components}
                              : Shape{info_.output_height, info_.output_width, info_.num_components},
                          kMaxElements);
 
     Tensor image(DType::kUint8, {info_.output_height, info_.output_width, channels});
+    if (is_held) MemoryCharge::RequireRoom(CoefficientBytes());
     std::vector<uint8_t> inks(has_ink ? 4 * info_.output_width : 0);
     errors_.guard.Run([&] { ReadRows(image, options, has_ink ? inks.data() : nullptr); });
     const int64_t rows = info_.output_scanline;
@@ -109,6 +112,14 @@ class Reader {
   }
 
  private:
+  size_t CoefficientBytes() const {
+    size_t blocks = 0;
+    for (const jpeg_component_info& each : std::span(info_.comp_info, info_.num_components)) {
+      blocks += size_t{each.width_in_blocks} * each.height_in_blocks;
+    }
+    return blocks * sizeof(JBLOCK);
+  }
+
   void ReadRows(Tensor& image, const JpegReadOptions& options, uint8_t* inks) {
     if (jpeg_start_decompress(&info_) == FALSE) errors_.guard.Jump("the file ends too soon");
     // Besides saving work, this makes colours blend at the window's sides as in TensorFlow.

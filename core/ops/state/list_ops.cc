@@ -212,11 +212,11 @@ void Reserve(Step& s, DType dtype) {
 }
 
 void FromTensor(Step& s, DType dtype) {
-  NewList(s, dtype, s.input(1)).items = SplitIntoRows(s.Take(0));
+  NewList(s, dtype, s.input(1)).SetItems(SplitIntoRows(s.Take(0)));
 }
 
 void Split(Step& s, DType dtype) {
-  NewList(s, dtype, s.input(1)).items = SplitByLengths(s.Take(0), s.input(2));
+  NewList(s, dtype, s.input(1)).SetItems(SplitByLengths(s.Take(0), s.input(2)));
 }
 
 // Sets the elements at `indices` to the rows of `tensor`, growing the list to hold them.

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/base/tensor.h"
+#include "core/ops/state/charged_vector.h"
 
 namespace tenon {
 
@@ -56,7 +57,7 @@ class TensorArray final : public Object {
 
   std::mutex mutex_;
   Options options_;
-  std::vector<Item> items_;
+  ChargedVector<Item> items_;
   int64_t num_pieces_ = -1;
   bool closed_ = false;
   bool has_sums_ = false;

@@ -38,6 +38,10 @@ void TensorList::RequireFits(const Tensor& item) const {
           element_shape, ", but the new one has shape ", item.shape());
 }
 
+void TensorList::SetItems(std::vector<Tensor> pieces) {
+  items.assign(std::make_move_iterator(pieces.begin()), std::make_move_iterator(pieces.end()));
+}
+
 void TensorList::PushBack(Tensor item) {
   RequireFits(item);
   Require(max_size == -1 || size() < max_size, "the list is full, with ", size(), " elements");

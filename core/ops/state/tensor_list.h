@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "core/ops/state/charged_vector.h"
 #include "core/ops/state/variant_math.h"
 
 namespace tenon {
@@ -28,11 +29,12 @@ struct TensorList final : Differentiable {
   // Throws unless the list may hold `item`.
   void RequireFits(const Tensor& item) const;
   void PushBack(Tensor item);
+  void SetItems(std::vector<Tensor> pieces);
 
   DType dtype;
   Shape element_shape;
-  int64_t max_size = -1;      // Or no limit.
-  std::vector<Tensor> items;  // An empty Tensor was never set, and reads as zeros.
+  int64_t max_size = -1;        // Or no limit.
+  ChargedVector<Tensor> items;  // An empty Tensor was never set, and reads as zeros.
 };
 
 }  // namespace tenon

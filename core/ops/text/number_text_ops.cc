@@ -1,6 +1,7 @@
 // Numbers to text and back: AsString, StringToNumber and DecodeCSV.
 #include <charconv>
 
+#include "core/base/memory_budget.h"
 #include "core/ops/array/indexing.h"
 #include "core/ops/text/numbers.h"
 #include "core/ops/text/strings.h"
@@ -67,7 +68,11 @@ Kernel AsStringCpu(const BindContext& c) {
   constexpr TypeSet kTypes = kNumeric | Types(DType::kBool, DType::kString);
   const Formatter formatter =
       Dispatch<kTypes>(c.dtype(0), []<typename T>() -> Formatter { return FormatElement<T>; });
-  return [formatter, format = PrintfFormat(c.attrs(), c.dtype(0))](Step& s) {
+  // printf would take seconds, and memory of its own, to find out that the result is too long.
+  const int64_t digits = c.dtype(0) == DType::kString ? 0 : c.attrs().Int("precision");
+  const int64_t length = std::max({c.attrs().Int("width"), digits, int64_t{0}});
+  return [formatter, length, format = PrintfFormat(c.attrs(), c.dtype(0))](Step& s) {
+    if (s.input(0).size() > 0 && length <= INT32_MAX) MemoryCharge::RequireRoom(length);
     ParallelFor(s.input(0).size(), format.empty() ? 20 : 200, [&](int64_t begin, int64_t end) {
       std::string text;
       for (int64_t i = begin; i < end; ++i) {

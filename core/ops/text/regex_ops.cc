@@ -1,8 +1,10 @@
 #include <re2/re2.h>
 
+#include <algorithm>
 #include <array>
 #include <mutex>
 
+#include "core/base/memory_budget.h"
 #include "core/ops/text/strings.h"
 
 namespace tenon {
@@ -43,9 +45,29 @@ struct Regex {
   std::array<bool, 256> in_class = {};
 };
 
+// RE2 builds its result where the limits on memory do not see it, and that can be as long as the
+// text times the rewrite. Where that would be much, the matches are measured first.
+void RequireRoomToReplace(const RE2& regex, std::string_view in, std::string_view rewrite,
+                          bool is_global) {
+  constexpr size_t kHarmlessBytes = size_t{16} << 20;
+  constexpr size_t kHarmlessGrowth = 8;
+  if (rewrite.size() <= kHarmlessGrowth || in.size() < kHarmlessBytes / rewrite.size()) return;
+  const auto groups = static_cast<size_t>(std::ranges::count(rewrite, '\\'));
+  size_t bytes = in.size();
+  re2::StringPiece match;
+  for (size_t at = 0;
+       at <= in.size() && regex.Match(ToPiece(in), at, in.size(), RE2::UNANCHORED, &match, 1);) {
+    bytes += rewrite.size() + groups * match.size();
+    if (!is_global) break;
+    at = match.data() - in.data() + std::max<size_t>(match.size(), 1);
+  }
+  MemoryCharge::RequireRoom(bytes);
+}
+
 void Replace(const Regex& regex, std::string_view in, std::string_view rewrite, bool is_global,
              std::string& out) {
   if (!is_global || !regex.is_ascii_class || rewrite.find('\\') != std::string_view::npos) {
+    RequireRoomToReplace(regex.compiled, in, rewrite, is_global);
     out = in;
     if (is_global) {
       RE2::GlobalReplace(&out, regex.compiled, ToPiece(rewrite));
