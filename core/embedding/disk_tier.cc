@@ -3,6 +3,7 @@
 #include <farmhash.h>
 #include <fcntl.h>
 #include <lmdb.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <array>
@@ -12,6 +13,7 @@
 #include <utility>
 
 #include "core/base/error.h"
+#include "core/base/file.h"
 #include "core/embedding/scratch_file.h"
 
 namespace tenon::embedding {
@@ -54,6 +56,12 @@ DiskTier::Row Decode(const MDB_val& stored) {
           rest.substr(prefix.text_bytes)};
 }
 
+// A copy may be made there after the working directory has changed.
+std::string CreateAbsolute(const std::string& directory) {
+  CreateDirectories(directory);
+  return directory.starts_with('/') ? directory : JoinPath(RealPath("."), directory);
+}
+
 }  // namespace
 
 struct DiskTier::Store {
@@ -65,10 +73,11 @@ struct DiskTier::Store {
   ScratchFile file;
   MDB_env* environment = nullptr;
   MDB_dbi database = 0;
+  bool is_mapped = true;
 };
 
-DiskTier::DiskTier(std::string directory)
-    : directory_(std::move(directory)), store_(Open(nullptr)) {}
+DiskTier::DiskTier(const std::string& directory)
+    : directory_(CreateAbsolute(directory)), store_(Open(nullptr)) {}
 
 DiskTier::~DiskTier() = default;
 
@@ -81,7 +90,7 @@ std::unique_ptr<DiskTier::Store> DiskTier::Open(const Store* original) const {
   Check(mdb_env_set_mapsize(store->environment, map_bytes_), "map");
   constexpr unsigned kFlags = MDB_NOSUBDIR | MDB_NOSYNC | MDB_NOLOCK | MDB_NOTLS | MDB_NORDAHEAD;
   Check(mdb_env_open(store->environment, store->file.path().c_str(), kFlags, 0600), "open");
-  store->file.Unlink();
+  store->file.HandOver();
   // LMDB would hand its descriptor on to other programs, which would keep the disk space taken.
   int descriptor = -1;
   Check(mdb_env_get_fd(store->environment, &descriptor), "open");
@@ -101,12 +110,33 @@ void DiskTier::Check(int result, std::string_view action) const {
        " the embedding rows kept in '", directory_, "': ", mdb_strerror(result));
 }
 
+bool DiskTier::IsShared() { return store_->file.IsShared(); }
+
+MDB_txn* DiskTier::Begin(unsigned flags, std::string_view action) const {
+  if (!store_->is_mapped) Check(ENOMEM, "map");
+  MDB_txn* transaction = nullptr;
+  Check(mdb_txn_begin(store_->environment, nullptr, flags, &transaction), action);
+  return transaction;
+}
+
+// LMDB drops the old map before it asks for the new one, and cannot recover if that fails. So this
+// first makes sure that there is address space to spare.
+void DiskTier::GrowMap() {
+  const size_t bytes = 2 * map_bytes_;
+  void* trial = mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (trial == MAP_FAILED) Check(errno, "map");
+  munmap(trial, bytes);
+  const int result = mdb_env_set_mapsize(store_->environment, bytes);
+  store_->is_mapped = result == 0;
+  Check(result, "map");
+  map_bytes_ = bytes;
+}
+
 void DiskTier::Write(FunctionRef<int(MDB_txn*)> changes) {
   std::unique_ptr<Store> inherited;  // What is being written may point into it.
-  if (store_->file.IsShared()) inherited = std::exchange(store_, Open(store_.get()));
+  if (store_->is_mapped && IsShared()) inherited = std::exchange(store_, Open(store_.get()));
   for (;;) {
-    MDB_txn* transaction = nullptr;
-    Check(mdb_txn_begin(store_->environment, nullptr, 0, &transaction), "write");
+    MDB_txn* transaction = Begin(0, "write");
     MDB_stat statistics{};
     int result = changes(transaction);
     if (result == 0) result = mdb_stat(transaction, store_->database, &statistics);
@@ -120,7 +150,7 @@ void DiskTier::Write(FunctionRef<int(MDB_txn*)> changes) {
       size_ = static_cast<int64_t>(statistics.ms_entries);
       return;
     }
-    Check(mdb_env_set_mapsize(store_->environment, map_bytes_ *= 2), "map");
+    GrowMap();
   }
 }
 
@@ -157,9 +187,8 @@ void DiskTier::Erase(std::span<const Key> keys) {
   });
 }
 
-DiskTier::Reader::Reader(const DiskTier& tier) : tier_(tier) {
-  tier.Check(mdb_txn_begin(tier.store_->environment, nullptr, MDB_RDONLY, &transaction_), "read");
-}
+DiskTier::Reader::Reader(const DiskTier& tier)
+    : tier_(tier), transaction_(tier.Begin(MDB_RDONLY, "read")) {}
 
 DiskTier::Reader::~Reader() { mdb_txn_abort(transaction_); }
 

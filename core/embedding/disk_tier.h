@@ -50,12 +50,14 @@ class DiskTier {
   };
 
   // Creates `directory` if it is missing.
-  explicit DiskTier(std::string directory);
+  explicit DiskTier(const std::string& directory);
   ~DiskTier();
   DiskTier(const DiskTier&) = delete;
   DiskTier& operator=(const DiskTier&) = delete;
 
   int64_t size() const { return size_; }
+  // Whether the next write would copy the file. Only the one writer may ask.
+  bool IsShared();
   // These are all or nothing.
   void Put(std::span<const Row> rows);
   void Erase(std::span<const Key> keys);
@@ -65,6 +67,8 @@ class DiskTier {
 
   // A new file, with the rows of `original` if that is not null.
   std::unique_ptr<Store> Open(const Store* original) const;
+  MDB_txn* Begin(unsigned flags, std::string_view action) const;
+  void GrowMap();
   void Write(FunctionRef<int(MDB_txn*)> changes);
   void Check(int result, std::string_view action) const;
 

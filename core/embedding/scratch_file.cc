@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <pthread.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -31,6 +32,12 @@ bool TryLock(int descriptor, int16_t type) {
   return fcntl(descriptor, F_OFD_SETLK, &whole) == 0;
 }
 
+int LockedOrClosed(int descriptor) {
+  if (descriptor < 0 || TryLock(descriptor, F_RDLCK)) return descriptor;
+  close(descriptor);
+  return -1;
+}
+
 }  // namespace
 
 ScratchFile::ScratchFile(const std::string& directory)
@@ -38,32 +45,31 @@ ScratchFile::ScratchFile(const std::string& directory)
   CreateDirectories(directory);
   descriptor_ = mkostemp(path_.data(), O_CLOEXEC);
   if (descriptor_ < 0) FailWithErrno("create a file of embedding rows in", directory);
-  is_locked_ = TryLock(descriptor_, F_RDLCK);
+  // Unlike the file, it can be opened again by a child that has given up its privileges.
+  token_ = LockedOrClosed(memfd_create("tenon-rows", MFD_CLOEXEC));
 }
 
 ScratchFile::~ScratchFile() {
-  Unlink();
-  close(descriptor_);
+  HandOver();
+  if (token_ >= 0) close(token_);
 }
 
-void ScratchFile::Unlink() {
-  if (!path_.empty()) unlink(path_.c_str());
-  path_.clear();
+void ScratchFile::HandOver() {
+  if (descriptor_ < 0) return;
+  unlink(path_.c_str());
+  close(std::exchange(descriptor_, -1));
 }
 
-// Whoever has the file holds a read lock on it. Once ours is apart from the inherited one, a write
-// lock is granted only if nobody else is left.
+// Once our read lock is apart from the inherited one, a write lock is granted only if nobody else
+// is left.
 bool ScratchFile::IsShared() {
   const uint64_t ended = forks_ended;
   if (forks_begun == forks_seen_) return false;
-  if (!is_locked_) return true;
-  const int own = open(StrCat("/proc/self/fd/", descriptor_).c_str(), O_RDWR | O_CLOEXEC);
+  if (token_ < 0) return true;
+  const std::string token_path = StrCat("/proc/self/fd/", token_);
+  const int own = LockedOrClosed(open(token_path.c_str(), O_RDWR | O_CLOEXEC));
   if (own < 0) return true;
-  if (!TryLock(own, F_RDLCK)) {
-    close(own);
-    return true;
-  }
-  close(std::exchange(descriptor_, own));
+  close(std::exchange(token_, own));
   if (!TryLock(own, F_WRLCK)) return true;
   TryLock(own, F_RDLCK);
   forks_seen_ = ended;

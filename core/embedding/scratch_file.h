@@ -14,10 +14,10 @@ class ScratchFile {
   ScratchFile(const ScratchFile&) = delete;
   ScratchFile& operator=(const ScratchFile&) = delete;
 
-  int descriptor() const { return descriptor_; }
-  // For a library that opens files by name. It is empty after Unlink.
+  // For a library that opens files by name. Once it has, HandOver closes and unlinks the file here.
   const std::string& path() const { return path_; }
-  void Unlink();
+  int descriptor() const { return descriptor_; }
+  void HandOver();
 
   // Whether a parent, child or sibling may still have the file. Free unless there was a fork.
   bool IsShared();
@@ -25,7 +25,7 @@ class ScratchFile {
  private:
   std::string path_;
   int descriptor_ = -1;
-  bool is_locked_ = false;
+  int token_ = -1;  // An empty file in memory, on which all who have the real one hold a lock.
   uint64_t forks_seen_ = 0;
 };
 

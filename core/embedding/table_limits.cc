@@ -140,7 +140,8 @@ void Table::PutOnDisk(std::span<const RecordId> ids) {
 // The lookup has its answer already, so this neither waits for a writer nor fails.
 void Table::Promote(const Keys& keys) {
   const std::unique_lock writer(writer_, std::try_to_lock);
-  if (!writer) return;
+  // Forked workers that only serve go on sharing one file.
+  if (!writer || disk_->IsShared()) return;
   const auto none = std::make_unique<bool[]>(keys.size());
   try {
     ForEachBlock(

@@ -137,9 +137,10 @@ add(1.0)
 """
 
 
-def with_a_disk_tier(folder, program):
+def with_a_disk_tier(folder, program, **options):
     quiet = {"PYTHONWARNINGS": "ignore::DeprecationWarning"}
-    return output(python(WITH_A_DISK_TIER + program, folder, environment=quiet)).splitlines()
+    result = python(WITH_A_DISK_TIER + program, folder, environment=quiet, **options)
+    return output(result).splitlines()
 
 
 def test_each_process_keeps_its_own_rows_on_disk(tmp_path):
@@ -167,5 +168,16 @@ waiting = in_child(report)
 add(1.0)
 print(len(files()), files() == first)
 waiting()
+second = files()
+in_child(report, report, lambda: print(files() == second, flush=True))()
 """
-    assert with_a_disk_tier(tmp_path, program) == ["rows 1.0", "1 True", "1 False", "rows 2.0"]
+    printed = with_a_disk_tier(tmp_path, program)
+    assert printed[:4] == ["rows 1.0", "1 True", "1 False", "rows 2.0"]
+    assert printed[4:] == ["rows 3.0", "rows 3.0", "True"]  # Lookups alone copy nothing.
+
+
+def test_a_disk_tier_stays_in_its_folder(tmp_path):
+    (tmp_path / "elsewhere").mkdir()
+    program = 'in_child(lambda: os.chdir("elsewhere"), lambda: add(1.0), report)()'
+    assert with_a_disk_tier("rows", program, cwd=tmp_path) == ["rows 2.0"]
+    assert not any((tmp_path / "elsewhere").iterdir())

@@ -4,7 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
-from guests import MODELS, SAMPLER, figures, host, python, save_layers
+from guests import MODELS, SAMPLER, figures, host, output, python, save_layers
 
 import tenon
 
@@ -111,3 +111,34 @@ for cycles in (20, 300):
     before, after = figures(result, "resident")
     assert after - before < MEGABYTE
     assert len(set(figures(result, "files"))) == 1
+
+
+def test_a_disk_tier_outlives_running_out_of_addresses(tmp_path):
+    program = """
+import resource, sys
+import numpy as np
+import tenon
+
+storage = tenon.StorageOption(tenon.StorageType.DRAM_SSDHASH, sys.argv[1], [1 << 20])
+option = tenon.EmbeddingVariableOption(storage_option=storage)
+table = tenon.get_embedding_variable("rows", 256, initializer=tenon.zeros_initializer(), ev_option=option)
+optimizer = tenon.optimizers.SGD(1.0)
+rows = lambda batch: tenon.nn.embedding_lookup(table, np.arange(500) + 500 * batch)
+add = lambda batch: optimizer.minimize(lambda: -tenon.reduce_sum(rows(batch)), [table])
+
+for batch in range(10):
+    add(batch)
+mapped = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+limits = resource.getrlimit(resource.RLIMIT_AS)
+resource.setrlimit(resource.RLIMIT_AS, (mapped + (40 << 20), limits[1]))
+try:
+    for batch in range(10, 400):
+        add(batch)
+except tenon.errors.ResourceExhaustedError as error:
+    print(error.message.count("cannot map the embedding rows"))
+resource.setrlimit(resource.RLIMIT_AS, limits)
+for later in range(400, 420):
+    add(later)
+print(*np.unique([rows(each) for each in [*range(batch), *range(400, 420)]]))
+"""
+    assert output(python(program, tmp_path)) == "1\n1.0\n"
