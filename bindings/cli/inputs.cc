@@ -21,11 +21,15 @@ bool IsFile(const std::string& path) {
   return std::filesystem::exists(path, ignored);
 }
 
+bool IsNumpyFile(const std::string& path) {
+  return ExtensionOf(path) == ".npy" || ExtensionOf(path) == ".npz";
+}
+
 // `source` is a .npy file, a JSON file, "-" or JSON itself.
 Owned<TF_Tensor> ReadTensor(const std::string& source, const TN_TensorInfo& info) {
   const std::string input = Concat("input '", info.name, "'");
-  const bool is_npy = source.ends_with(".npy") || source.ends_with(".npz");
-  if (!is_npy && !source.ends_with(".json") && source != "-") {
+  const bool is_npy = IsNumpyFile(source);
+  if (!is_npy && ExtensionOf(source) != ".json" && source != "-") {
     return WithContext(input, [&] { return ParseJsonTensor(source, info); });
   }
   const std::string bytes = ReadFile(source);
@@ -42,7 +46,7 @@ NamedTensors ReadArgument(const Model& model, const std::string& argument) {
   if (const size_t equals = argument.find('='); equals != std::string::npos && !IsFile(argument)) {
     const TN_TensorInfo& info = find(argument.substr(0, equals));
     tensors[info.name] = ReadTensor(argument.substr(equals + 1), info);
-  } else if (argument.ends_with(".npy") || argument.ends_with(".npz")) {
+  } else if (IsNumpyFile(argument)) {
     const std::vector<const TN_TensorInfo*> infos = InputsOf(model.signature());
     if (infos.size() != 1) {
       Fail("the signature has ", infos.size(), " inputs, so write NAME=", argument);

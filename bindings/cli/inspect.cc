@@ -70,7 +70,7 @@ std::optional<std::string> FindCheckpoint(const std::filesystem::path& path) {
         status.Check(TN_LatestCheckpoint(path.c_str(), nullptr, status)));
     if (const char* prefix = TN_StringsAt(latest.get(), 0)) return prefix;
   }
-  const std::string extension = path.extension();
+  const std::string extension = ExtensionOf(path);
   if (extension == ".pb" || extension == ".pbtxt" || extension == ".graphdef") return std::nullopt;
   std::filesystem::path prefix = path;
   if (extension == ".index" || extension == ".meta" || extension.starts_with(".data-")) {

@@ -140,7 +140,9 @@ std::string Format(std::complex<double> number) {
 
 std::string Format(const std::string& bytes) {
   try {
-    return Json(bytes).dump(-1, ' ', /*ensure_ascii=*/false);
+    // JSON lets some control characters and direction marks stand as they are.
+    std::string readable = Json(bytes).dump(-1, ' ', /*ensure_ascii=*/false);
+    return Printable(readable) == readable ? readable : Quote(bytes);
   } catch (const Json::type_error&) {
     return Concat(R"({"b64": ")", EncodeBase64(bytes), R"("})");
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <fstream>
 
 namespace tenon::cli {
 namespace {
@@ -10,8 +11,12 @@ using Tags = std::vector<std::string>;
 
 bool IsFrozenGraph(const std::filesystem::path& path) {
   std::error_code ignored;
-  return (path.extension() == ".pb" || path.extension() == ".graphdef") &&
-         path.filename() != "saved_model.pb" && !std::filesystem::is_directory(path, ignored);
+  if (ExtensionOf(path) != ".pb" && ExtensionOf(path) != ".graphdef") return false;
+  if (path.filename() == "saved_model.pb" || std::filesystem::is_directory(path, ignored)) {
+    return false;
+  }
+  // A SavedModel's graph under another name begins with a number's tag, as no GraphDef does.
+  return !std::filesystem::is_regular_file(path, ignored) || std::ifstream(path).peek() != 0x08;
 }
 
 // Imports the file into `graph`, confined to its folder as a SavedModel would be.

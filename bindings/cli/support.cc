@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <cstring>
 #include <iostream>
+#include <locale>
 
 namespace tenon::cli {
 namespace {
@@ -40,6 +41,12 @@ void WriteFile(const std::string& path, std::string_view bytes) {
       std::fflush(file.get()) != 0) {
     Fail("cannot write ", path, ": ", std::strerror(errno));
   }
+}
+
+std::string ExtensionOf(const std::string& path) {
+  std::string extension = path.substr(std::min(path.find_last_of("./"), path.size()));
+  for (char& letter : extension) letter = std::tolower(letter, std::locale::classic());
+  return extension.starts_with('.') ? extension : "";
 }
 
 std::string Printable(std::string_view text) {

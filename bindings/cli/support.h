@@ -53,6 +53,9 @@ class Status {
 std::string ReadFile(const std::string& path);
 void WriteFile(const std::string& path, std::string_view bytes);
 
+// In lower case, with its dot.
+std::string ExtensionOf(const std::string& path);
+
 // Escapes control characters, so that names from a model cannot steer the terminal.
 std::string Printable(std::string_view text);
 std::string Join(const std::vector<std::string>& items, std::string_view separator);

@@ -37,9 +37,6 @@ struct Mark {
 
 constexpr Mark kMarks[] = {
     {0, "version https://git-lfs", kLfsPointer},
-    {0, "<!DOCTYPE html", kWebPage},
-    {0, "<!doctype html", kWebPage},
-    {0, "<html", kWebPage},
     {0, "\x89HDF\r\n", kHdf5},
     {4, "TFL3", kLite},
     {0, "PK\3\4", kZip},
@@ -58,9 +55,26 @@ constexpr std::pair<std::string_view, std::string_view> kEndings[] = {
     {".tar", kArchive}, {".tgz", kArchive}, {".gz", kArchive},
 };
 
+std::string LowerCase(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower) {
+    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
+  }
+  return lower;
+}
+
+// Pages often begin with blank lines.
+bool IsWebPage(std::string_view head) {
+  head = head.substr(0, kHeadBytes);
+  const size_t blank = std::min(head.find_first_not_of(" \t\r\n\xef\xbb\xbf"), head.size());
+  const std::string start = LowerCase(head.substr(blank));
+  return start.starts_with("<!doctype html") || start.starts_with("<html");
+}
+
 }  // namespace
 
 std::string_view ForeignKindOf(std::string_view head) {
+  if (IsWebPage(head)) return kWebPage;
   for (const Mark& mark : kMarks) {
     if (head.substr(std::min(mark.offset, head.size())).starts_with(mark.bytes)) return mark.kind;
   }
@@ -73,7 +87,7 @@ std::string_view ForeignKindOf(const File& file) {
   const std::string_view kind = ForeignKindOf(head);
   if (!kind.empty() && kind != kZip) return kind;
   for (const auto& [ending, named] : kEndings) {
-    if (file.path().ends_with(ending)) return named;
+    if (LowerCase(file.path()).ends_with(ending)) return named;
   }
   return kind;
 }

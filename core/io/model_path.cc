@@ -10,6 +10,7 @@
 
 #include "core/base/file.h"
 #include "core/base/file_kind.h"
+#include "core/io/checkpoint_state.h"
 #include "core/io/saved_model_file.h"
 
 namespace tenon {
@@ -25,6 +26,14 @@ bool IsFile(const std::string& path) { return PathExists(path) && !IsDirectory(p
 
 bool IsGraphFile(const std::string& path) {
   return std::ranges::count(kGraphNames, BaseNameOf(path)) > 0 && IsRegularFile(path);
+}
+
+// A link of another name stands for the graph file that it leads to.
+std::string ThroughLink(const std::string& path) {
+  std::error_code ignored;
+  if (IsGraphFile(path) || !std::filesystem::is_symlink(path, ignored)) return path;
+  const std::string target = std::filesystem::canonical(path, ignored);
+  return IsGraphFile(target) ? target : path;
 }
 
 // Empty if it has none.
@@ -77,11 +86,22 @@ std::string Recommend(const std::vector<std::string>& models) {
   return models.size() > kMaxNamedModels ? text + ", ..." : text;
 }
 
+bool StartsAsSavedModel(const File& file) {
+  std::string head(std::min<int64_t>(file.Size(), kSavedModelStart.size()), '\0');
+  file.ReadAt(0, head.size(), head.data());
+  return head == kSavedModelStart;
+}
+
 // Empty if it is of no kind that is mistaken for a model.
 std::string DescribeFile(const std::string& path) try {
   if (!IsRegularFile(path)) return "";
-  const std::string_view kind = ForeignKindOf(File::OpenToRead(path));
-  if (!kind.empty()) return StrCat("'", path, "' is ", kind);
+  const File file = File::OpenToRead(path);
+  if (const std::string_view kind = ForeignKindOf(file); !kind.empty()) {
+    return StrCat("'", path, "' is ", kind);
+  }
+  if (StartsAsSavedModel(file)) {
+    return StrCat("'", path, "' is a SavedModel's graph; rename it to saved_model.pb");
+  }
   if (path.ends_with(".pb") && !path.ends_with("fingerprint.pb") &&
       !path.ends_with("keras_metadata.pb")) {
     return StrCat("'", path, "' may be a frozen graph, which is imported as a GraphDef");
@@ -109,6 +129,17 @@ std::string RecommendEnclosing(std::string path) {
   return "";
 }
 
+// Empty unless the folder has a `checkpoint` file that leads nowhere.
+std::string DescribeStateFile(const std::string& directory) try {
+  const std::string path = JoinPath(directory, "checkpoint");
+  if (!IsRegularFile(path) || LatestCheckpoint(directory)) return "";
+  const std::optional<CheckpointState> state = ReadCheckpointState(directory);
+  return state ? StrCat("; '", path, "' names the prefix '", state->latest, "', which is missing")
+               : StrCat("; '", path, "' does not parse");
+} catch (const Error& error) {
+  return StrCat("; ", error.what());
+}
+
 std::string AdviseOnDirectory(const std::string& directory) {
   for (const std::string_view name : kGraphNames) {
     if (const std::string path = JoinPath(directory, name); IsDanglingLink(path)) {
@@ -124,7 +155,8 @@ std::string AdviseOnDirectory(const std::string& directory) {
   }
   const bool has_checkpoint =
       std::ranges::any_of(names, [](const std::string& name) { return name.ends_with(".index"); });
-  return has_checkpoint ? "it holds a checkpoint, which has weights but no graph" : "";
+  if (!has_checkpoint) return "";
+  return "it holds a checkpoint, which has weights but no graph" + DescribeStateFile(directory);
 }
 
 std::string AdviseOnMissing(const std::string& path) {
@@ -156,13 +188,14 @@ std::string Cause(std::string path) {
 }  // namespace
 
 std::string ModelDirectory(const std::string& path) {
-  if (!IsGraphFile(path)) return path;
-  const std::string directory = DirectoryOf(path);
+  const std::string file = ThroughLink(path);
+  if (!IsGraphFile(file)) return path;
+  const std::string directory = DirectoryOf(file);
   return directory.empty() ? "." : directory;
 }
 
 std::string FindGraphFile(const std::string& path) {
-  if (IsGraphFile(path)) return path;
+  if (std::string file = ThroughLink(path); IsGraphFile(file)) return file;
   if (std::string found = GraphFileIn(path); !found.empty()) return found;
   Fail(Code::kNotFound, "cannot find saved_model.pb or saved_model.pbtxt in '", path,
        "': ", Cause(path));

@@ -145,6 +145,12 @@ std::vector<proto::AssetFileDef> ReadAssets(const proto::MetaGraphDef& meta_grap
   return assets;
 }
 
+// Assets may be read long after loading, when a server has changed its working directory.
+std::string LastingPath(const std::string& path) {
+  const bool is_relative = !path.starts_with('/') && FindMounted(path).source == nullptr;
+  return is_relative ? JoinPath(RealPath("."), path) : path;
+}
+
 std::string AssetPath(const std::string& directory, const proto::AssetFileDef& asset) {
   return JoinPath(JoinPath(directory, "assets"), asset.filename());
 }
@@ -179,7 +185,7 @@ Setup ReadSetup(const proto::MetaGraphDef& meta_graph, const std::string& direct
 // Frees the file and its messages before it returns, so that they do not add to the weights.
 Setup Import(const std::string& model_path, std::span<const std::string> tags, Graph& graph,
              SavedModel& model, std::string* meta_graph_def, bool keep_origin) {
-  const std::string directory = ModelDirectory(model_path);
+  const std::string directory = LastingPath(ModelDirectory(model_path));
   google::protobuf::ArenaOptions arena_options;
   arena_options.start_block_size = 32 << 10;
   arena_options.max_block_size = 1 << 20;
@@ -276,12 +282,32 @@ struct EarlierValue {
   Variable::Watched before;
 };
 
-// Whether the graph has variables, and none of them has a value.
-bool LacksWeights(Session& session) {
-  const std::vector<Output> variables = VariableNodes(*session.graph());
-  return !variables.empty() && std::ranges::none_of(variables, [&](const Output& variable) {
-    return session.HandleOf(*variable.node).object<Variable>().is_initialized();
-  });
+// Whether it makes a handle or a reference, rather than passing one on.
+bool HoldsState(const Node& node) {
+  const auto is_handle = [](const Port& port) { return port.carried() == DType::kResource; };
+  return std::ranges::any_of(node.op->outputs, is_handle) &&
+         std::ranges::none_of(node.op->inputs, is_handle);
+}
+
+// The variables and tables that `target`, which may be null, depends on.
+std::set<const Node*> StateBehind(const Node* target) {
+  std::set<const Node*> seen;
+  std::set<const Node*> state;
+  for (std::vector pending = {target}; !pending.empty();) {
+    const Node* node = pending.back();
+    pending.pop_back();
+    if (node == nullptr || !seen.insert(node).second) continue;
+    if (HoldsState(*node)) state.insert(node);
+    for (const Output& input : node->inputs) pending.push_back(input.node);
+    pending.insert(pending.end(), node->control_inputs.begin(), node->control_inputs.end());
+  }
+  return state;
+}
+
+// Whether the restore op fills something that the init op leaves alone.
+bool NeedsCheckpoint(const Graph& graph, const Setup& setup) {
+  const std::shared_lock lock(graph.mutex());
+  return !std::ranges::includes(StateBehind(setup.init), StateBehind(setup.restore));
 }
 
 }  // namespace
@@ -315,12 +341,13 @@ SavedModel LoadSavedModel(const std::string& path, std::span<const std::string> 
   model.restorer = RestorerOf(setup);
   const std::string prefix = JoinPath(directory, "variables/variables");
   const bool has_checkpoint = PathExists(BundleIndexPath(prefix));
-  // TensorFlow carries on without the index, and then blames a variable in every run.
-  const auto fail_for_index = [&] {
+  // TensorFlow carries on without the index, and then blames a variable, or answers from empty
+  // tables.
+  if (setup.restore != nullptr && !has_checkpoint &&
+      (HasWeightsWithoutIndex(directory) || NeedsCheckpoint(*graph, setup))) {
     Fail(Code::kNotFound, "the model has variables, but '", BundleIndexPath(prefix),
          "' is missing");
-  };
-  if (setup.restore != nullptr && HasWeightsWithoutIndex(directory)) fail_for_index();
+  }
   try {
     if (setup.restore != nullptr && has_checkpoint) {
       Restore(*model.session, *model.restorer, prefix, run_options);
@@ -333,7 +360,6 @@ SavedModel LoadSavedModel(const std::string& path, std::span<const std::string> 
     error.AddContext(StrCat("loading '", directory, "'"));
     throw;
   }
-  if (setup.restore != nullptr && !has_checkpoint && LacksWeights(*model.session)) fail_for_index();
   model.confinement->FinishLoading();
   return model;
 }

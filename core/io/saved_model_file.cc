@@ -70,9 +70,8 @@ std::string Damaged(const std::string& path) {
 
 // The size that a binary file must have to hold its MetaGraphs, or 0 if it does not start as one.
 uint64_t DeclaredSize(std::string_view bytes) try {
-  constexpr std::string_view kStart = "\x08\x01\x12";  // Schema version 1, and a MetaGraph's tag.
-  if (!bytes.starts_with(kStart)) return 0;
-  for (ByteReader in(bytes.substr(2)); in.Take(1)[0] == kStart.back();) {
+  if (!bytes.starts_with(kSavedModelStart)) return 0;
+  for (ByteReader in(bytes.substr(2)); in.Take(1)[0] == kSavedModelStart.back();) {
     const uint64_t length = in.Varint();
     if (length > INT_MAX) break;
     if (length > in.rest().size()) return bytes.size() - in.rest().size() + length;

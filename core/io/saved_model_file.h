@@ -18,6 +18,9 @@ std::string FindGraphFile(const std::string& path);
 std::string CheckpointPrefixOf(const std::string& path);
 bool HasWeightsWithoutIndex(const std::string& directory);
 
+// How exporters begin a binary file: schema version 1, and a MetaGraph's tag.
+inline constexpr std::string_view kSavedModelStart = "\x08\x01\x12";
+
 // A directory's saved_model.pb or saved_model.pbtxt, split into its MetaGraphs but not parsed.
 class SavedModelFile {
  public:

@@ -13,6 +13,7 @@ from handmade import (
     quoted,
     refusal,
     signature,
+    text,
     write_model,
 )
 
@@ -24,8 +25,8 @@ ESCAPED = r'\x1b[2J"\x0a\x7f\xc2\x9b\xe2\x80\xae\x9b'
 ONE = const("y", "DT_FLOAT", "float_val: 1")
 
 
-def is_plain(text):
-    return all(line.isprintable() for line in text.split("\n"))
+def is_plain(printed):
+    return all(line.isprintable() for line in printed.split("\n"))
 
 
 @pytest.fixture
@@ -48,6 +49,14 @@ def test_results(named, tmp_path):
     assert list(json.loads(printed).values()) == [1]
     assert is_plain(output("run", named, "-o", tmp_path / "out"))
     assert [path.parent.name for path in tmp_path.rglob("*.npy")] == ["out"]
+
+
+def test_strings_among_the_results(tmp_path):
+    value = HOSTILE[:-1]  # With that byte it would be printed in base 64.
+    printed = output("run", write_model(tmp_path, text("y", value)))
+    assert is_plain(printed)
+    assert json.loads(printed)["y"].encode() == value
+    assert "größe_値_🙂" in output("run", write_model(tmp_path, text("y", "größe_値_🙂")))
 
 
 def test_other_alphabets_stay_readable(tmp_path):

@@ -4,6 +4,7 @@ import os
 import shutil
 import zipfile
 
+import numpy as np
 import pytest
 from guests import MODELS, SAMPLER, command, figures, host, output
 
@@ -12,6 +13,7 @@ from tenon import errors
 
 GRAPH, INDEX = "saved_model.pb", "variables/variables.index"
 DATA = "variables/variables.data-00000-of-00001"
+PAGE = b"\n\n  \r\n<!DocType HTML>\n"
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"5" * 64 + b"\nsize 9\n"
 HDF5 = b"\x89HDF\r\n\x1a\n" + bytes(100)
 TFLITE = b"\x1c\0\0\0TFL3" + bytes(100)
@@ -52,6 +54,8 @@ DAMAGE = {
     "corrupt graph": (GRAPH, blot, errors.DATA_LOSS, "is damaged"),
     "pointer for graph": (GRAPH, lambda data: LFS_POINTER, errors.DATA_LOSS, "git lfs pull"),
     "page for graph": (GRAPH, lambda data: b"<!DOCTYPE html>\n", errors.DATA_LOSS, "web page"),
+    "padded page for graph": (GRAPH, lambda data: PAGE, errors.DATA_LOSS, "web page"),
+    "padded page for index": (INDEX, lambda data: PAGE, errors.DATA_LOSS, "web page"),
     "truncated index": (INDEX, cut, errors.DATA_LOSS, "is cut short"),
     "corrupt index": (INDEX, flip, errors.DATA_LOSS, "is damaged"),
     "pointer for index": (INDEX, lambda data: LFS_POINTER, errors.DATA_LOSS, "git lfs pull"),
@@ -105,6 +109,67 @@ def test_a_model_of_tables_alone_needs_its_index(tmp_path):
     tenon.saved_model.save(model, tmp_path, look_up)
     (tmp_path / INDEX).unlink()
     check(tmp_path, errors.NOT_FOUND, INDEX)
+    shutil.rmtree(tmp_path / "variables")
+    check(tmp_path, errors.NOT_FOUND, INDEX)
+
+
+@pytest.mark.parametrize("name", ["sampler", "vocabulary", "growing table"])
+def test_a_model_without_its_folder_of_variables(tmp_path, name):
+    """The init op of a model with assets sets some variables, but not the weights."""
+    if name == "growing table":
+        model = tenon.Module()
+        model.table = table = tenon.get_embedding_variable("unsaved_rows", 2)
+        look_up = tenon.function(
+            lambda ids: tenon.nn.embedding_lookup(table, ids),
+            input_signature=[tenon.TensorSpec([None], "int64")],
+        )
+        tenon.saved_model.save(model, tmp_path, look_up)
+    else:
+        shutil.copytree(MODELS / name, tmp_path, dirs_exist_ok=True)
+    shutil.rmtree(tmp_path / "variables")
+    check(tmp_path, errors.NOT_FOUND, INDEX)
+
+
+def test_a_model_with_nothing_to_restore_needs_no_variables(tmp_path):
+    model = tenon.Module()
+    entries = tenon.lookup.KeyValueTensorInitializer(["a"], [7])
+    model.table = tenon.lookup.StaticHashTable(entries, -1)
+    look_up = tenon.function(model.table.lookup, input_signature=[tenon.TensorSpec([], "string")])
+    tenon.saved_model.save(model, tmp_path, look_up)
+    shutil.rmtree(tmp_path / "variables")
+    assert ": 7" in output(command("run", tmp_path, 'keys="a"'))
+
+
+def test_a_graph_under_another_name(tmp_path):
+    copy = shutil.copy(SAMPLER / GRAPH, tmp_path / "saved_model (1).pb")
+    for path in (copy, tmp_path):
+        check(path, errors.NOT_FOUND, copy, "rename it")
+    (tmp_path / "link.pb").symlink_to(SAMPLER / GRAPH)
+    assert figures(host("load", tmp_path / "link.pb", "run", 1), "sum") == [21]
+    assert "9.5" in output(command("run", tmp_path / "link.pb", "x=[[1, 1, 1]]"))
+    assert "serving_default" in tenon.saved_model.load(tmp_path / "link.pb").signatures
+
+
+def test_endings_in_capitals(tmp_path):
+    frozen = shutil.copy(MODELS / "frozen.pb", tmp_path / "GRAPH.PB")
+    assert "frozen graph" in output(command("show", frozen))
+    with open(tmp_path / "X.NPY", "wb") as file:
+        np.save(file, np.ones((1, 3), np.float32))
+    (tmp_path / "X.JSON").write_text("[[1, 1, 1]]")
+    for argument in (tmp_path / "X.NPY", f"x={tmp_path}/X.NPY", f"x={tmp_path}/X.JSON"):
+        assert "9.5" in output(command("run", SAMPLER, argument))
+    (tmp_path / "MODEL.ONNX").write_bytes(ONNX)
+    check(tmp_path / "MODEL.ONNX", errors.NOT_FOUND, "tf.saved_model.save")
+
+
+@pytest.mark.parametrize(
+    ("value", "words"), [('"/gone/ckpt-1"', "'/gone/ckpt-1', which is missing"), ("“a”", "parse")]
+)
+def test_a_checkpoint_file_that_leads_nowhere(tmp_path, value, words):
+    tenon.train.Checkpoint(v=tenon.Variable(1)).save(tmp_path / "ckpt")
+    (tmp_path / "checkpoint").write_text(f"model_checkpoint_path: {value}\n")
+    message = command("show", tmp_path).stderr
+    assert f"'{tmp_path}/checkpoint'" in message and words in message
 
 
 def test_frozen_graphs(tmp_path):
@@ -268,6 +333,19 @@ def test_ways_to_spell_a_path(tmp_path, monkeypatch, path):
     tenon.saved_model.save(model, path)
     assert price() == 2
     assert (tmp_path / "link").is_symlink()
+
+
+def test_assets_outlast_a_change_of_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "note.txt").write_text("kept")
+    model = tenon.Module()
+    model.note = tenon.saved_model.Asset("note.txt")
+    read = tenon.function(lambda: {"y": tenon.io.read_file(model.note)}, input_signature=[])
+    tenon.saved_model.save(model, "model", read)
+    loaded = tenon.saved_model.load("model")
+    monkeypatch.chdir("/")
+    assert loaded.signatures["serving_default"]()["y"].numpy() == b"kept"
+    assert tenon.io.read_file(loaded.note).numpy() == b"kept"
 
 
 def test_the_graph_in_the_working_directory(monkeypatch):

@@ -40,8 +40,8 @@ def load(
         export_dir: The folder that holds saved_model.pb, or that file.
         tags: The MetaGraph to load. The default is the one tagged "serve", or else the only one.
         options: Accepted, as in TensorFlow.
-        threads: The most threads that one call uses; 0 means every core. The default comes from
-            `tenon.config.threading`.
+        threads: The most threads that a plain call of a signature uses; 0 means every core. The
+            default comes from `tenon.config.threading`, which the model's other functions follow.
         optimize: False runs the graph as written, with no folding, fusion or planned memory.
         allow_paths: Files, and folders, that the model may read and write. Otherwise it reads only
             its own folder, and touches only paths that you pass to it.
