@@ -76,7 +76,7 @@ class JumpGuard {
     try {
       file.append(static_cast<const char*>(bytes), count);
       return;
-    } catch (const std::bad_alloc&) {
+    } catch (const std::exception&) {  // No memory, or none within the limit.
       code_ = Code::kResourceExhausted;
     }
     Jump("out of memory");
