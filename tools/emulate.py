@@ -16,6 +16,7 @@ OBJECTS = ROOT / "dist/arm64"
 ARM_COMPILER = shlex.split(os.environ.get("ARM64_CXX", "aarch64-linux-gnu-g++"))
 # The kernels need no library but the C++ runtime, so no arm64 packages have to be installed.
 ARM_SOURCES = {"core/cpu": "-O2", "core/base": "-O2", "tests/cpu": "-O1"}
+ARM_LINK_FLAGS = ["-pthread", "-Wl,--wrap=_Znwm,--wrap=_Znam"]  # As in core/base/BUILD.bazel.
 
 
 def compile_for_arm(source: Path) -> Path | None:
@@ -49,7 +50,8 @@ def arm64() -> bool:
     program = str(OBJECTS / "cpu_test")
     return (
         len(objects) == len(results)
-        and subprocess.run([*ARM_COMPILER, "-pthread", *objects, "-o", program]).returncode == 0
+        and subprocess.run([*ARM_COMPILER, *ARM_LINK_FLAGS, *objects, "-o", program]).returncode
+        == 0
         and subprocess.run(
             ["qemu-aarch64", "-cpu", "cortex-a72", "-L", "/usr/aarch64-linux-gnu", program]
         ).returncode
