@@ -121,7 +121,8 @@ import tenon
 
 storage = tenon.StorageOption(tenon.StorageType.DRAM_SSDHASH, sys.argv[1], [1 << 20])
 option = tenon.EmbeddingVariableOption(storage_option=storage)
-table = tenon.get_embedding_variable("rows", 256, initializer=tenon.zeros_initializer(), ev_option=option)
+zeros = tenon.zeros_initializer()
+table = tenon.get_embedding_variable("rows", 256, initializer=zeros, ev_option=option)
 optimizer = tenon.optimizers.SGD(1.0)
 rows = lambda batch: tenon.nn.embedding_lookup(table, np.arange(500) + 500 * batch)
 add = lambda batch: optimizer.minimize(lambda: -tenon.reduce_sum(rows(batch)), [table])
