@@ -99,7 +99,9 @@ struct Launcher {
     if (!LaunchTuned(work, pointers, target)) LaunchTeams(work, work.length, pointers, target);
   }
   void operator()(const BatchNorm& work) const { LaunchTasks<ThreadBlock>(work, pointers, target); }
-  void operator()(const Recurrence& work) const { LaunchRecurrence(work, pointers, target); }
+  void operator()(const Recurrence& work) const {
+    if (!LaunchTuned(work, pointers, target)) LaunchRecurrence(work, pointers, target);
+  }
 
   const Pointers& pointers;
   Target target;

@@ -30,7 +30,9 @@ void LaunchCopy(void* to, const void* from, size_t bytes, Target target);
 bool LaunchTuned(const Map& map, const Pointers& pointers, Target target);
 bool LaunchTuned(const Rows& rows, const Pointers& pointers, Target target);
 bool LaunchTuned(const Depthwise& work, const Pointers& pointers, Target target);
+bool LaunchTuned(const Recurrence& work, const Pointers& pointers, Target target);
 
+// For any cell.
 void LaunchRecurrence(const Recurrence& work, const Pointers& pointers, Target target);
 
 // What is left to do, in place, after a library's product or convolution.

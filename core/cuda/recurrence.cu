@@ -1,5 +1,5 @@
-// A cluster of blocks takes one row of a Recurrence through all its steps. Each block has some of
-// the units, whose weights and values stay in its shared memory.
+// Interprets the cell of any Recurrence. A cluster of blocks takes one row through all the steps.
+// Each block has some of the units, whose weights and values stay in its shared memory.
 #include <algorithm>
 
 #include "core/cuda/launch.h"

@@ -157,29 +157,41 @@ def recur(cell, x, states, keeps_all=True, first=0):
     return [t, outputs.stack(), *last]
 
 
-def lstm_cell(inputs, units):
-    kernel, recurrent = noise(inputs, 4 * units), noise(units, 4 * units) / units**0.5
+def recurrent_weights(units, gates):
+    """Repeating a prime number of values keeps the kit small, and no two rows or columns alike."""
+    count = units * gates * units
+    repeated = tf.tile(noise(4001) / units**0.5, [count // 4001 + 1])
+    return tf.reshape(repeated[:count], [units, gates * units])
+
+
+def lstm_cell(inputs, units, gating=tf.sigmoid, activation=tf.tanh):
+    kernel, recurrent = noise(inputs, 4 * units), recurrent_weights(units, 4)
     bias = noise(4 * units)
 
     def cell(x, h, c):
         i, f, g, o = tf.split(x @ kernel + h @ recurrent + bias, 4, axis=1)
-        c = tf.sigmoid(f) * c + tf.sigmoid(i) * tf.tanh(g)
-        return tf.sigmoid(o) * tf.tanh(c), c
+        c = gating(f) * c + gating(i) * activation(g)
+        return gating(o) * activation(c), c
 
     return cell
 
 
-def gru_cell(inputs, units):
-    kernel, recurrent = noise(inputs, 3 * units), noise(units, 3 * units) / units**0.5
+def gru_cell(inputs, units, activation=tf.tanh):
+    kernel, recurrent = noise(inputs, 3 * units), recurrent_weights(units, 3)
     bias = noise(3 * units)
 
     def cell(x, h):
         z, r, new = tf.split(x @ kernel, 3, axis=-1)
         inner_z, inner_r, inner = tf.split(h @ recurrent + bias, [units, units, -1], axis=-1)
         z, r = tf.sigmoid(z + inner_z), tf.sigmoid(r + inner_r)
-        return [z * h + (1 - z) * tf.tanh(new + r * inner)]
+        return [z * h + (1 - z) * activation(new + r * inner)]
 
     return cell
+
+
+def simple_cell(inputs, units, activation=tf.tanh):
+    kernel, recurrent, bias = noise(inputs, units), recurrent_weights(units, 1), noise(units)
+    return lambda x, h: [activation(x @ kernel + bias + h @ recurrent)]
 
 
 def recurrent_layers(seed):
@@ -197,6 +209,63 @@ def recurrent_layers(seed):
     return results + recur(with_two_states, wave(seed, 5, 2, 1), [h, 2 * h])
 
 
+def layers_of_sizes(seed, cell, states, sizes):
+    results = []
+    for batch, units in sizes:
+        x, h = wave(seed, 7, batch, 3), wave(seed, batch, units)
+        results += recur(cell(3, units), x, [h, -h][:states])
+    return results
+
+
+def recurrent_layers_of_many_rows(seed):
+    """Clusters take several rows, and the last takes fewer. Some must wait for others to end."""
+    results = layers_of_sizes(seed, lstm_cell, 2, [(67, 128), (37, 203), (2001, 9)])
+    results += layers_of_sizes(seed, gru_cell, 1, [(301, 97), (23, 250)])
+    return results + layers_of_sizes(seed, simple_cell, 1, [(1, 2), (1103, 33), (41, 301)])
+
+
+def recurrent_layers_of_many_units(seed):
+    """Registers hold only some of their weights."""
+    results = layers_of_sizes(seed, lstm_cell, 2, [(1, 320), (19, 277)])
+    results += layers_of_sizes(seed, gru_cell, 1, [(2, 367)])
+    return results + layers_of_sizes(seed, simple_cell, 1, [(1, 630), (35, 601)])
+
+
+def recurrent_cells_of_other_forms(seed):
+    x, h = wave(seed, 5, 3, 4 * 70), wave(seed, 3, 70)
+    weights, wider, bias = recurrent_weights(70, 4), recurrent_weights(70, 2), noise(70)
+
+    def reordered(x, h, c):
+        o, g, i, f = tf.split(h @ weights + x, 4, axis=1)
+        c = tf.tanh(g + bias + noise(3, 1)) * tf.sigmoid(i) + c * tf.sigmoid(f + 1)
+        return tf.tanh(c) * tf.sigmoid(o), c
+
+    def with_peephole(x, h, c):
+        i, f, g, o = tf.split(h @ weights + x, 4, axis=1)
+        c = tf.sigmoid(f + bias * c) * c + tf.sigmoid(i) * tf.tanh(g)
+        return tf.sigmoid(o) * tf.tanh(c), c
+
+    def with_carry_of_h(x, h, c):
+        i, f, g, o = tf.split(h @ weights + x, 4, axis=1)
+        c = tf.sigmoid(f) * h + tf.sigmoid(i) * tf.tanh(g)
+        return tf.sigmoid(o) * tf.tanh(c), c
+
+    def with_unused_gate(x, h):
+        return [tf.tanh(tf.split(h @ wider, 2, axis=1)[1] + x)]
+
+    narrow = x[:, :, :3]
+    results = recur(with_unused_gate, x[:, :, :1], [h])
+    for cell in (reordered, with_peephole, with_carry_of_h):
+        results += recur(cell, x, [h, -h])
+    for gating, activation in [(tf.sigmoid, tf.nn.relu), (tf.tanh, tf.identity)]:
+        results += recur(lstm_cell(3, 70, gating, activation), narrow, [h, -h])
+    results += recur(gru_cell(3, 70, tf.nn.relu), narrow, [h])
+    results += recur(simple_cell(3, 70, tf.nn.relu), narrow, [h])
+    # Gates saturate, and a NaN stays in its row.
+    extreme = x * tf.reshape([1e4, np.nan, 1], [3, 1])
+    return results + recur(reordered, extreme, [h, -h])
+
+
 def loops_that_are_nearly_recurrent_layers(seed):
     x, h, wide, square = wave(seed, 4, 2, 6), wave(seed, 2, 6), noise(6, 12), noise(6, 6)
     cells = [
@@ -211,6 +280,9 @@ def loops_that_are_nearly_recurrent_layers(seed):
 
 BUILDERS = (
     recurrent_layers,
+    recurrent_layers_of_many_rows,
+    recurrent_layers_of_many_units,
+    recurrent_cells_of_other_forms,
     loops_that_are_nearly_recurrent_layers,
     long_reductions,
     long_rows,
